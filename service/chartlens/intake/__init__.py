@@ -1,0 +1,1 @@
+"""Files as hospitals export them, in; notes and what is known of their patients, out."""

@@ -1,0 +1,1 @@
+"""Everything that needs a model: the engine, the screening loop and its Celery wrapper."""

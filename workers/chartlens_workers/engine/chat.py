@@ -1,0 +1,121 @@
+"""Chat prompts as token ids, in which the caller's text can never become a control token."""
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+from tokenizers import AddedToken, Tokenizer
+
+from .errors import ModelError
+
+# Some chat templates print today's date, which would move answers from night to night.
+PINNED_DATE = date(2025, 7, 1)
+
+
+class Turns(NamedTuple):
+    system: str
+    user: str
+    reply: str = ""  # the start of the assistant's turn
+
+
+class ChatEncoder:
+    """Tokenises whole prompts, exactly as the model's tokenizer does when no text imitates a
+    control token. Control tokens go by secret names here, which only the template's text has."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        secret = secrets.token_hex(16)
+        spec = json.loads(tokenizer.backend_tokenizer.to_str())
+        controls = [token for token in spec["added_tokens"] if token["content"].strip()]
+        spec["added_tokens"] = [t for t in spec["added_tokens"] if not t["content"].strip()]
+        self._tokenizer = Tokenizer.from_str(
+            json.dumps(spec | {"truncation": None, "padding": None})
+        )
+        names = {token["content"]: f"<{secret}:{token['id']}>" for token in controls}
+        self._tokenizer.add_tokens(
+            [
+                AddedToken(
+                    names[t["content"]], lstrip=t["lstrip"], rstrip=t["rstrip"], normalized=False
+                )
+                for t in controls
+            ]
+        )
+        self._true_ids = {
+            self._tokenizer.token_to_id(names[token["content"]]): token["id"] for token in controls
+        }
+        slots = Turns(f"{secret}system", f"{secret}user")
+        frame = _render(tokenizer, slots)
+        if names:
+            longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+            frame = re.sub(longest_first, lambda match: names[match[0]], frame)
+        self._head, _, rest = frame.partition(slots.system)
+        self._middle, found, self._tail = rest.partition(slots.user)
+        if not found:
+            raise ModelError("the model's chat template drops the system or the user message")
+
+    def encode(self, prompts: Sequence[Turns]) -> list[list[int]]:
+        texts = [
+            f"{self._head}{system}{self._middle}{user}{self._tail}{reply}"
+            for system, user, reply in prompts
+        ]
+        rename = self._true_ids.get
+        return [
+            [rename(token, token) for token in encoding.ids]
+            for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        ]
+
+    def answer_tokens(self, prompt: Turns, answers: Sequence[str]) -> list[int]:
+        """The token that each answer starts with when it follows this prompt."""
+        bare, *answered = self.encode(
+            [prompt, *(prompt._replace(reply=prompt.reply + answer) for answer in answers)]
+        )
+        first: dict[int, str] = {}
+        for answer, ids in zip(answers, answered, strict=True):
+            if ids[: len(bare)] != bare or len(ids) == len(bare):
+                raise ModelError(
+                    f"the answer {answer!r} merges with the end of the prompt; "
+                    "move any trailing space from the prompt's reply into the options"
+                )
+            if (token := ids[len(bare)]) in first:
+                raise ModelError(
+                    f"the answers {first[token]!r} and {answer!r} start with the same token; "
+                    "reword them, or move the shared start into the prompt's reply"
+                )
+            first[token] = answer
+        return list(first)
+
+    def windows(self, text: str, size: int, overlap: int) -> list[tuple[int, int]]:
+        """Character spans of at most `size` tokens that overlap and cover the whole text."""
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        edges = [0, *(start for start, _ in encoding.offsets[1:]), len(text)]
+        count = len(edges) - 1
+        return [
+            (edges[first], edges[min(first + size, count)])
+            for first in range(0, max(count - overlap, 1), size - overlap)
+        ]
+
+
+def _render(tokenizer: Any, slots: Turns) -> str:
+    if not tokenizer.chat_template:
+        raise ModelError("the model has no chat template; use an instruction-tuned model")
+    template = re.sub(
+        r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""",
+        lambda call: repr(PINNED_DATE.strftime(call[2])),
+        tokenizer.get_chat_template(),
+    )
+
+    def render(*messages: tuple[str, str]) -> str:
+        rendered: str = tokenizer.apply_chat_template(
+            [{"role": role, "content": content} for role, content in messages],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            chat_template=template,
+        )
+        return rendered
+
+    if "System role not supported" in template:
+        return render(("user", f"{slots.system}\n\n{slots.user}"))
+    return render(("system", slots.system), ("user", slots.user))

@@ -1,0 +1,93 @@
+"""One forward pass over a prompt tree, checked at load against the model's plain pass."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from .attention import TREE_ATTENTION, TreePlan
+from .errors import CannotShareError, ModelError
+from .lens import Lens, Projection
+from .tree import build_tree
+
+Prompts = Sequence[Sequence[int]]
+
+SHAREABLE_LAYERS = {"full_attention", "sliding_attention"}
+# Root-mean-square error that the self-check allows, as a share of the logits' own size.
+TOLERANCE = {torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 8e-2}
+
+
+class Engine:
+    """`plain_reason` says why prompts are read one by one; it is None on the fast path."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model.eval()
+        self.lens = Lens(model)
+        self._config = model.config.get_text_config()
+        if getattr(self._config, "attn_logit_softcapping", None):
+            model.set_attn_implementation("eager")  # the default kernel ignores the cap
+        self.plain_reason = self._self_check()
+
+    @property
+    def context_length(self) -> int | None:
+        return getattr(self._config, "max_position_embeddings", None)
+
+    @torch.inference_mode()
+    def read(self, prompts: Prompts, answer_ids: Sequence[int]) -> Projection:
+        """Every layer's logits for `answer_ids` at the end of each prompt."""
+        states = self._plain(prompts)[0] if self.plain_reason else self._shared(prompts)
+        return self.lens.project(states, answer_ids)
+
+    def _shared(self, prompts: Prompts) -> torch.Tensor:
+        tree = build_tree(prompts)
+        device = self.model.device
+        plan = TreePlan(tree, device, self.model.dtype)
+        with self.lens.watch(torch.from_numpy(tree.leaves).to(device)) as states:
+            self.model.get_decoder()(
+                input_ids=torch.from_numpy(tree.tokens).to(device)[None],
+                position_ids=plan.positions[None],
+                use_cache=False,
+                tree_plan=plan,
+            )
+        return torch.stack(states, dim=1)
+
+    def _plain(self, prompts: Prompts) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each prompt by itself: its blocks' states, and the model's real logits."""
+        stacks, logits = [], []
+        for prompt in prompts:
+            ids = torch.tensor([prompt], device=self.model.device)
+            with self.lens.watch(torch.tensor([-1], device=ids.device)) as states:
+                logits.append(self.model(ids, use_cache=False, logits_to_keep=1).logits[:, -1])
+            stacks.append(torch.stack(states, dim=1))
+        return torch.cat(stacks), torch.cat(logits)
+
+    @torch.inference_mode()
+    def _self_check(self) -> str | None:
+        ids = np.random.default_rng(0).integers(min(self._config.vocab_size, 5000), size=64)
+        trunk, answer_ids = ids[:8].tolist(), ids[32:].tolist()
+        # Equal endings after unequal branches: a wrong mask or position changes their logits.
+        prompts = [[*trunk, *ids[a:b].tolist(), trunk[-1]] for a, b in [(8, 20), (8, 10), (20, 23)]]
+        states, real = self._plain(prompts)
+        expected = self.lens.project(states, answer_ids).logits
+        if not self._agree(expected[:, -1], real[:, answer_ids].float().cpu().numpy()):
+            raise ModelError("the logit lens does not reproduce this model's own logits")
+
+        unshareable = set(getattr(self._config, "layer_types", None) or ()) - SHAREABLE_LAYERS
+        if unshareable:
+            return f"its {', '.join(sorted(unshareable))} layers cannot share a prefix"
+        original = self.model.config._attn_implementation
+        try:
+            self.model.set_attn_implementation(TREE_ATTENTION)
+            if self._agree(self.lens.project(self._shared(prompts), answer_ids).logits, expected):
+                return None
+            reason = "the prompt tree does not agree with a plain forward pass"
+        except (CannotShareError, TypeError, ValueError) as error:
+            reason = f"it cannot share a prefix: {error}"
+        self.model.set_attn_implementation(original)
+        return reason
+
+    def _agree(self, found: np.ndarray, expected: np.ndarray) -> bool:
+        errors = np.linalg.norm((found - expected).reshape(len(found), -1), axis=1)
+        sizes = np.linalg.norm(expected.reshape(len(found), -1), axis=1)
+        return bool((errors <= TOLERANCE[self.model.dtype] * sizes).all())
