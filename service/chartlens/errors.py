@@ -1,5 +1,8 @@
 """Errors whose messages are safe to show and to log: none quotes patient data."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 
 class ChartlensError(Exception):
     status = 500
@@ -46,3 +49,15 @@ class TamperedError(ChartlensError):
     """Stored data fails its authentication."""
 
     code = "tampered"
+
+
+def explain(problems: Iterable[Mapping[str, Any]]) -> str:
+    """pydantic's findings by field, without the offending values that it would quote."""
+    lines = []
+    for problem in problems:
+        field = ".".join(str(step) for step in problem["loc"] if step != "[key]")
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "there is no such setting; check its spelling and indentation"
+        lines.append(f"{field}: {message}" if field else message)
+    return "; ".join(lines)

@@ -43,10 +43,12 @@ def locate(header: Sequence[object], options: ReadOptions) -> dict[str, int]:
         names = [chosen[field]] if field in chosen else known
         for name in names:
             if name and name in plain and (field in chosen or name not in chosen.values()):
-                if plain.count(name) > 1:
-                    raise InputError(f"two columns have the name for {field}; rename one of them")
                 positions[field] = plain.index(name)
                 break
+    if not absent(positions, options):
+        for field, at in positions.items():
+            if plain.count(plain[at]) > 1:
+                raise InputError(f"two columns have the name for {field}; rename one of them")
     return positions
 
 
@@ -77,8 +79,7 @@ def find_header(
     """The index of the first candidate that is a whole header, and its fields' positions."""
     fewest = absent((), options)
     for index, cells in enumerate(candidates):
-        # One cell is a title, or a row split on the wrong delimiter.
-        positions = locate(cells, options) if len(cells) > 1 else {}
+        positions = locate(cells, options)
         missing = absent(positions, options)
         if not missing:
             return index, positions

@@ -14,7 +14,7 @@ Order = Literal["dmy", "mdy"]
 _YEAR_LAST = re.compile(r"(\d{1,2})([/.\- ]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?![\d/])(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[/.\- ](\d{1,2})[/.\- ](\d{1,2})(?!\d)(.*)")
 _COMPACT = re.compile(r"(\d{8})(\d\d)?(\d\d)?(\d\d(?:\.\d+)?)?([+-]\d{4}|Z)?")
-_NO_DAY = re.compile(r"(1[89]|20)\d\d(-?(0[1-9]|1[0-2]))?")
+_NO_DAY = re.compile(r"(1[89]|20)\d\d(-?(0[1-9]|1[0-2]))?|0[0/: -]*")
 _SAS_TIME = re.compile(r"(?<=[A-Za-z]{3}\d{4}):")
 _US_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 
@@ -82,7 +82,7 @@ def _in_words(text: str) -> dt.datetime:
     # dateutil fills gaps from a default, so two defaults show whether anything was missing.
     one, other = (
         parser.parse(text, default=default, tzinfos=_zone)
-        for default in (dt.datetime.min.replace(2000, 1, 1), dt.datetime.min.replace(2004, 3, 3))
+        for default in map(dt.datetime.fromisoformat, ("2000-01-01", "2004-03-03"))
     )
     if one != other:
         raise ValueError

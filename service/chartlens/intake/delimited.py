@@ -29,15 +29,32 @@ class _Parsed(NamedTuple):
 
 def read(text: str, options: ReadOptions) -> Iterator[Note]:
     lines = _lines(text.replace("\0", ""))
-    candidates = (
-        next(csv.reader([line[:_MAX_HEADER_CHARS]], delimiter=delimiter, skipinitialspace=True))
-        for line in lines[: MAX_TITLE_ROWS + 1]
+    return rows.notes(_Table(lines, *_header(lines, options)).rows(), options)
+
+
+def has_header(start: str, options: ReadOptions) -> bool:
+    """Whether this text starts as a table does, even one that lacks a column."""
+    try:
+        _header(_lines(start), options)
+    except InputError as error:
+        return not isinstance(error, columns.NoHeaderError) or error.is_table
+    return True
+
+
+def _header(lines: list[str], options: ReadOptions) -> tuple[int, str, dict[str, int]]:
+    """The header's line, its delimiter, and the positions of its fields."""
+    tries = [
+        (at, delimiter)
+        for at, line in enumerate(lines[: MAX_TITLE_ROWS + 1])
         for delimiter in _DELIMITERS
+        if delimiter in line
+    ]
+    candidates = (
+        next(csv.reader([lines[at][:_MAX_HEADER_CHARS]], delimiter=mark, skipinitialspace=True))
+        for at, mark in tries
     )
     index, positions = columns.find_header(candidates, options)
-    top, which = divmod(index, len(_DELIMITERS))
-    table = _Table(lines, top, _DELIMITERS[which], positions)
-    return rows.notes(table.rows(), options)
+    return *tries[index], positions
 
 
 def _lines(text: str) -> list[str]:

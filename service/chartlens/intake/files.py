@@ -9,15 +9,32 @@ from dataclasses import replace
 from pathlib import Path
 
 from chartlens.errors import InputError, TooLargeError
-from chartlens.intake import bodies, delimited, identity, jsonfile
+from chartlens.intake import bodies, delimited, hl7, jsonfile, loose
 from chartlens.intake.attachments import resolve
-from chartlens.intake.checks import checked, storable
-from chartlens.intake.columns import NoHeaderError
-from chartlens.intake.limits import MAX_EXPANDED_BYTES, MAX_LOCAL_EXPANDED_BYTES, MAX_PART_BYTES
+from chartlens.intake.checks import checked, clean, storable
+from chartlens.intake.limits import (
+    MAX_EXPANDED_BYTES,
+    MAX_LOCAL_EXPANDED_BYTES,
+    MAX_PART_BYTES,
+    check_expanded,
+)
 from chartlens.intake.records import Binary, Note, Patient, ReadOptions, Record
 from chartlens.intake.text import decode
 
-_JSON = re.compile(r'[\s\0\x1e]*(\{\s*["}]|\[\s*[{\[\]])|.*[\r\n]+\{".*\}\s*$', re.MULTILINE)
+_START_BYTES = 200_000
+# The last two branches are JSON Lines whose first line is damaged.
+_JSON = re.compile(r'[\s\x1e]*+(\{\s*["}]|\[\s*[{\[\]]|[^\r\n,;\t|]*+[\r\n]++\{"|\{.*+\n\{")')
+_HL7 = re.compile(r"\s*(MSH|FHS|BHS)[^\w\s]{4}")
+_XML = re.compile(r"\s*<[?!A-Za-z]")
+_BARE_BODY = re.compile(r"\s*(%PDF-|\{\\rtf|<!doctype html|<html)", re.IGNORECASE)
+_LOOSE_NOTES = {
+    ".txt": "text/plain",
+    ".htm": "text/html",
+    ".html": "text/html",
+    ".xhtml": "text/html",
+    ".rtf": "text/rtf",
+    ".pdf": "application/pdf",
+}
 _ABOUT_THE_FOLDER = frozenset({"readme", "license", "licence", "source", "thumbs", "desktop"})
 
 
@@ -28,7 +45,7 @@ def read_bytes(data: bytes, options: ReadOptions) -> Iterator[Record]:
             f"the part is larger than {MAX_PART_BYTES // 2**20} MiB; "
             "send it with `chartlens submit`, which splits it"
         )
-    return iter(_records(data, options, MAX_EXPANDED_BYTES))
+    return iter(_records(_read(data, options, MAX_EXPANDED_BYTES)))
 
 
 def read_paths(paths: Sequence[Path], options: ReadOptions) -> Iterator[Note | Patient]:
@@ -88,18 +105,28 @@ def _local_records(path: Path, name: str, folder: Path, options: ReadOptions) ->
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"the file cannot be opened: {error.strerror}") from None
-    # LOOSE
-    return _records(data, options, MAX_LOCAL_EXPANDED_BYTES)
+    media_type = _LOOSE_NOTES.get(path.suffix.lower())
+    if media_type is None or (media_type == "text/plain" and _is_export(data, options)):
+        return _records(_read(data, options, MAX_LOCAL_EXPANDED_BYTES))
+    return _records(loose.read(data, media_type, Path(name), folder, options))
 
 
-def _records(data: bytes, options: ReadOptions, max_expanded: int) -> list[Record]:
+def _is_export(data: bytes, options: ReadOptions) -> bool:
+    """Whether a .txt file holds many notes, as database clients and interface engines write."""
+    start = _start(data)
+    if _HL7.match(start) or _JSON.match(start) or bodies.is_cda(start):
+        return True
+    return delimited.has_header(start, options)
+
+
+def _records(source: Iterator[Record]) -> list[Record]:
     records: list[Record] = []
     try:
-        for record in _read(data, options, max_expanded):
+        for record in source:
             if isinstance(record, Note):
                 records.append(checked(record))
-            elif not isinstance(record, Patient):
-                records.append(record)
+            elif isinstance(record, Binary):
+                records.append(replace(record, key=clean(record.key), text=clean(record.text)))
             elif ids := storable(record.ids):
                 records.append(replace(record, ids=ids))
     except InputError:
@@ -114,20 +141,54 @@ def _records(data: bytes, options: ReadOptions, max_expanded: int) -> list[Recor
 def _read(data: bytes, options: ReadOptions, max_expanded: int) -> Iterator[Record]:
     if data.startswith(b"\x1f\x8b"):
         data = _gunzip(data, max_expanded)
-    # BINARY
-    text = decode(data)
-    if not text or text.isspace():
+    start = _start(data)
+    if data.startswith(b"PK\x03\x04"):
+        from chartlens.intake import xlsx
+
+        yield from _bounded(xlsx.read(data, options, max_expanded), max_expanded)
+    elif data.startswith(b"PAR1"):
+        from chartlens.intake import parquet
+
+        yield from parquet.read(data, options, max_expanded)
+    elif data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("this is an old or password-protected Office file; save it as xlsx or CSV")
+    elif _BARE_BODY.match(start):
+        raise InputError(
+            "a PDF, RTF or HTML file names no note or patient; name it .pdf, .rtf or .html and "
+            "use the command line, or send it as a FHIR attachment"
+        )
+    elif _HL7.match(start):
+        yield from hl7.read(data, options)
+    elif _XML.match(start):
+        from chartlens.intake import ccda
+
+        yield from ccda.read(data, options)
+    elif not start.strip() and len(data) <= _START_BYTES:
         raise InputError("the file is empty")
-    if _JSON.match(text, 0, 100_000):
-        return jsonfile.read(text, options)
-    return delimited.read(text, options)
+    elif _JSON.match(start):
+        yield from jsonfile.read(decode(data), options)
+    else:
+        yield from delimited.read(decode(data), options)
+
+
+def _start(data: bytes) -> str:
+    """The ASCII characters at the start of a file, which are enough to tell its format."""
+    return data[:_START_BYTES].replace(b"\0", b"").decode("ascii", "ignore")
+
+
+def _bounded(notes: Iterator[Note], limit: int) -> Iterator[Note]:
+    """A workbook stores a repeated text once, so its notes can outgrow its unpacked size."""
+    size = 0
+    for note in notes:
+        size += len(note.text)
+        check_expanded(size, limit)
+        yield note
 
 
 def _gunzip(data: bytes, limit: int) -> bytes:
     unpacked = io.BytesIO()
     with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
         while block := stream.read(2**20):
-            if unpacked.tell() + len(block) > limit:
-                raise TooLargeError(f"the file unpacks to more than {limit // 2**20} MiB; split it")
+            check_expanded(unpacked.tell() + len(block), limit)
             unpacked.write(block)
     return unpacked.getvalue()

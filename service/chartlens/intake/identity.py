@@ -1,7 +1,7 @@
 """How identifiers are named, and which are safe to merge patients on. A merge cannot be undone."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from chartlens.intake.records import NoteId, PatientId, ReadOptions
 
@@ -14,10 +14,8 @@ _UNSAFE_AUTHORITY = re.compile(
     r"|http://hl7\.org/fhir/sid/(us-|passport).*|ssn?|(us)?ssa",
     re.IGNORECASE,
 )
-_PLACEHOLDER = re.compile(
-    r"[0\W]*|9{3}[9\W]*|x+|(\d)\1{5,}|123456789|n/?a|ni|unk(nown)?|null|none|temp|tbd|pending",
-    re.IGNORECASE,
-)
+_NOBODY = re.compile(r"[0\W]*|x+|n/?a|ni|unk(nown)?|null|none|temp|tbd|pending", re.IGNORECASE)
+_MADE_UP = re.compile(r"9{4}[9\W]*|(\d)\1{6,}|123456789")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
@@ -31,16 +29,22 @@ def note_id(options: ReadOptions, value: str, *source: str) -> NoteId:
     return NoteId("/".join(part for part in (options.source, *source) if part), value)
 
 
+def addendum_id(parent: NoteId, mark: str) -> NoteId:
+    """For an addendum that came under its parent's number, and must not overwrite it."""
+    return NoteId(parent.source, f"{parent.id}+addendum-{mark}")
+
+
 def patient_id(options: ReadOptions, value: str, authority: str = "") -> PatientId:
     return PatientId(namespace(authority or options.authority), value)
 
 
 def identifies(patient: PatientId, kind: str = "") -> bool:
-    """Whether a number of this kind may stand for a patient at all."""
+    """Whether a number of this kind is one person's and nobody else's."""
     return not (
         kind.upper() in _UNSAFE_TYPES
         or _UNSAFE_AUTHORITY.fullmatch(patient.authority)
-        or _PLACEHOLDER.fullmatch(patient.id.strip())
+        or _NOBODY.fullmatch(patient.id.strip())
+        or _MADE_UP.fullmatch(patient.id.strip())
     )
 
 
@@ -51,3 +55,17 @@ def record_numbers(typed: Iterable[tuple[PatientId, str]]) -> tuple[PatientId, .
         for patient, kind in typed
         if kind.upper() in RECORD_NUMBER_TYPES and patient.authority and identifies(patient)
     )
+
+
+def choose(
+    typed: Sequence[tuple[PatientId, str]],
+) -> tuple[PatientId | None, tuple[PatientId, ...]]:
+    """The identifier that names a note's patient, and its aliases.
+
+    A number that is unsafe to merge on is used only when there is no other, and gets no aliases.
+    """
+    if numbers := record_numbers(typed):
+        return numbers[0], numbers[1:]
+    usable = [pair for pair in typed if not _NOBODY.fullmatch(pair[0].id.strip())]
+    usable.sort(key=lambda pair: not identifies(*pair))
+    return (usable[0][0] if usable else None), ()

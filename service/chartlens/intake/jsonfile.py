@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chartlens.errors import InputError, TooLargeError
-from chartlens.intake import columns, rows
+from chartlens.intake import columns, fhir, rows
 from chartlens.intake.limits import MAX_NESTING
 from chartlens.intake.records import ReadOptions, Record
 
@@ -24,7 +24,7 @@ def read(text: str, options: ReadOptions) -> Iterator[Record]:
             table.append(rows.Row(place, {}, "this is not a JSON object"))
         elif "resourceType" in value:
             is_export = True
-            # FHIR
+            yield from fhir.read(value, place, options)
         elif value.keys() >= {"exportId", "eventId"} or value.keys() >= {
             "transactionTime",
             "output",
@@ -86,7 +86,8 @@ def _has_object_lines(filled: list[tuple[int, str]]) -> bool:
 
 def _documents(text: str, first_line: int) -> list[object]:
     """The JSON values in `text`, which may follow one another."""
-    values, at = [], 0
+    values: list[object] = []
+    at = 0
     try:
         while True:
             while at < len(text) and text[at] in " \t\r\n,\ufeff\x1a\x1e":

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from chartlens.errors import InputError
@@ -182,7 +183,7 @@ def _join(group: list[Row], width: int | None) -> Row:
     ordered = [pieces[number] for number in sorted(pieces)]
     is_rtf = ordered[0].lstrip().startswith("{\\rtf")
     parts = ordered[:1]
-    for before, piece in zip(ordered, ordered[1:], strict=False):
+    for before, piece in pairwise(ordered):
         # A piece that fills the column was cut, perhaps inside a word. A shorter one is a line.
         runs_on = is_rtf or len(before) == width or before[-1:].isspace() or piece[:1].isspace()
         parts.append(piece if runs_on else "\n" + piece)

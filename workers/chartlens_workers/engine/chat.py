@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from datetime import date
-from typing import Any, NamedTuple
+from typing import Any
 
 from tokenizers import AddedToken, Tokenizer
 
@@ -15,10 +15,7 @@ from .errors import ModelError
 PINNED_DATE = date(2025, 7, 1)
 
 
-class Turns(NamedTuple):
-    system: str
-    user: str
-    reply: str = ""  # the start of the assistant's turn
+Turns = tuple[str, str, str]  # system, user, and the start of the assistant's reply
 
 
 class ChatEncoder:
@@ -45,13 +42,13 @@ class ChatEncoder:
         self._true_ids = {
             self._tokenizer.token_to_id(names[token["content"]]): token["id"] for token in controls
         }
-        slots = Turns(f"{secret}system", f"{secret}user")
-        frame = _render(tokenizer, slots)
+        system, user = f"{secret}system", f"{secret}user"
+        frame = _render(tokenizer, system, user)
         if names:
             longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
             frame = re.sub(longest_first, lambda match: names[match[0]], frame)
-        self._head, _, rest = frame.partition(slots.system)
-        self._middle, found, self._tail = rest.partition(slots.user)
+        self._head, _, rest = frame.partition(system)
+        self._middle, found, self._tail = rest.partition(user)
         if not found:
             raise ModelError("the model's chat template drops the system or the user message")
 
@@ -68,9 +65,8 @@ class ChatEncoder:
 
     def answer_tokens(self, prompt: Turns, answers: Sequence[str]) -> list[int]:
         """The token that each answer starts with when it follows this prompt."""
-        bare, *answered = self.encode(
-            [prompt, *(prompt._replace(reply=prompt.reply + answer) for answer in answers)]
-        )
+        system, user, reply = prompt
+        bare, *answered = self.encode([(system, user, reply + text) for text in ("", *answers)])
         first: dict[int, str] = {}
         for answer, ids in zip(answers, answered, strict=True):
             if ids[: len(bare)] != bare or len(ids) == len(bare):
@@ -97,7 +93,7 @@ class ChatEncoder:
         ]
 
 
-def _render(tokenizer: Any, slots: Turns) -> str:
+def _render(tokenizer: Any, system: str, user: str) -> str:
     if not tokenizer.chat_template:
         raise ModelError("the model has no chat template; use an instruction-tuned model")
     template = re.sub(
@@ -117,5 +113,5 @@ def _render(tokenizer: Any, slots: Turns) -> str:
         return rendered
 
     if "System role not supported" in template:
-        return render(("user", f"{slots.system}\n\n{slots.user}"))
-    return render(("system", slots.system), ("user", slots.user))
+        return render(("user", f"{system}\n\n{user}"))
+    return render(("system", system), ("user", user))

@@ -1,0 +1,1 @@
+"""The audit log: records, the Merkle tree over them, verification and search."""

@@ -1,0 +1,117 @@
+"""The body of a `note.screened` record, and the result rows that are read out of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chartlens.decision.answer import Decision
+from chartlens.decision.rule import RULE_VERSION
+from chartlens.decision.trajectory import AnswerTokens, Trajectory
+
+Body = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    model_name: str
+    model_digest: str
+    precision: str
+    device: str
+    engine: str  # tree or plain
+    libraries: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Everything decided about one note in one run."""
+
+    provenance: Provenance
+    windows: Sequence[tuple[int, int]]
+    answer_ids: Sequence[int]
+    tokens: AnswerTokens
+    decisions: Mapping[str, Decision]
+    reused_from: Mapping[str, str]  # by question, the record whose readings were used again
+
+    def summary(self) -> list[dict[str, Any]]:
+        """What the clear header says of each question."""
+        return [
+            {
+                "question": question,
+                "routes": sorted({reading.steering.route for reading in decision.readings}),
+                "changed": decision.released.answer != decision.original.answer,
+                "flipped": decision.flipped,
+            }
+            for question, decision in self.decisions.items()
+        ]
+
+    def body(self) -> Body:
+        centres = list(dict.fromkeys(d.rule.centre for d in self.decisions.values()))
+        return {
+            "provenance": vars(self.provenance),
+            "rule_version": RULE_VERSION,
+            "windows": self.windows,
+            "answer_ids": self.answer_ids,
+            "labels": self.tokens.labels,
+            "sides": self.tokens.sides.tolist(),
+            "centres": centres,
+            "answers": [
+                self._answer(question, decision) | {"centre": centres.index(decision.rule.centre)}
+                for question, decision in self.decisions.items()
+            ],
+        }
+
+    def _answer(self, question: str, decision: Decision) -> Body:
+        rule = decision.rule
+        return {
+            "question": question,
+            **vars(decision.released),
+            "decided_by": rule.decider,
+            "validation": rule.validation,
+            "withheld": rule.withheld,
+            "original_answer": decision.original.answer,
+            "corrected_answer": decision.corrected.answer,
+            "bias": rule.bias,
+            "alpha": rule.tgs.alpha,
+            "tau": rule.tgs.tau,
+            "reused_from": self.reused_from.get(question),
+            "probes": [vars(probe) for probe in decision.probes],
+            "readings": [
+                {
+                    **reading.trajectory.pack(),
+                    "original_answer": self.tokens.choice(reading.logits["greedy"]),
+                    "shape": reading.steering.shape,
+                    "route": reading.steering.route,
+                    "steering_layer": reading.steering.layer,
+                    "signal": reading.steering.signal,
+                    "corrected_answer": self.tokens.choice(reading.logits["tgs"]),
+                }
+                for reading in decision.readings
+            ],
+        }
+
+
+def stored_answer(body: Body, question: str) -> Body:
+    return next(answer for answer in body["answers"] if answer["question"] == question)
+
+
+def answer_rows(body: Body, *, readings: bool = True) -> Iterator[Body]:
+    """Each stored answer as users get it, with its trajectories turned into margins."""
+    tokens = AnswerTokens(tuple(body["labels"]), np.array(body["sides"]))
+    for stored in body["answers"]:
+        row = dict(stored)
+        shared = {"alpha": row.pop("alpha"), "tau": row.pop("tau")}
+        centre, packed = body["centres"][row.pop("centre")], row.pop("readings")
+        if readings:
+            row["readings"] = [
+                {
+                    **{k: v for k, v in reading.items() if k not in {"logits", "layers"}},
+                    "span": body["windows"][reading["window"]],
+                    "margins": tokens.margin(Trajectory.unpack(reading).logits).tolist(),
+                    "centre": centre or [0.0] * reading["layers"],
+                    **shared,
+                }
+                for reading in packed
+            ]
+        yield row

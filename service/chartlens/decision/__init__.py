@@ -1,0 +1,1 @@
+"""From trajectories to answers. Pure numpy: no model, no note text, no store."""

@@ -1,0 +1,59 @@
+"""The drop folder: one subfolder for each submitter, into which it puts encrypted parts."""
+
+import json
+import time
+from pathlib import Path
+
+import structlog
+
+from chartlens.access import actor_named, record_refusal
+from chartlens.errors import ChartlensError, InputError
+from chartlens.store.database import Store
+from chartlens.vault.envelope import MAX_ENVELOPE_BYTES, Opener
+
+from .parts import submit_part
+
+UPLOAD_PATIENCE = 300  # seconds for which a part that does not open may still be arriving
+log = structlog.get_logger()
+
+
+def collect(store: Store, opener: Opener, drop_dir: Path, policy_dir: Path | None) -> None:
+    """Each `NAME.jwe` becomes `NAME.accepted.json`, or `NAME.rejected` and `NAME.rejected.json`."""
+    for path in sorted(drop_dir.glob("*/*.jwe")):
+        try:
+            # A link could point into another submitter's folder.
+            if path.is_file() and not path.is_symlink():
+                _take(store, opener, path, policy_dir)
+        except OSError as error:  # its message would quote the file's name
+            log.error(error.strerror, action="drop", submitter=path.parent.name)
+
+
+def _take(store: Store, opener: Opener, path: Path, policy_dir: Path | None) -> None:
+    with store.read() as tx:
+        actor = actor_named(tx, path.parent.name)
+    with path.open("rb") as file:
+        envelope = file.read(MAX_ENVELOPE_BYTES + 1)
+    try:
+        actor.require("submitter")
+        try:
+            header, plaintext = opener.open(envelope)
+        except InputError:
+            if time.time() - path.stat().st_mtime < UPLOAD_PATIENCE:
+                return
+            raise
+        batch_id, _ = submit_part(store, actor, header, plaintext, policy_dir)
+    except ChartlensError as error:
+        if error.status >= 500:  # the service's fault: leave the part for the next tick
+            raise
+        record_refusal(store, actor.name, "drop folder", error)
+        _receipt(path.with_suffix(".rejected.json"), code=error.code, message=str(error))
+        path.rename(path.with_suffix(".rejected"))
+    else:
+        _receipt(path.with_suffix(".accepted.json"), batch=str(batch_id), part=header.part)
+        path.unlink()
+
+
+def _receipt(path: Path, **fields: object) -> None:
+    path.unlink(missing_ok=True)  # never write through a link that the sender left here
+    with path.open("x") as file:
+        json.dump(fields, file)

@@ -1,0 +1,1 @@
+"""What to ask, how to word it, and which corrections have been validated."""

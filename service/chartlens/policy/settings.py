@@ -1,0 +1,40 @@
+"""The numbers that a policy can set for steering, windows and release."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class TgsSettings(Section):
+    alpha: float = Field(default=0.5, ge=0)
+    tau: float = Field(default=0.5, ge=0)
+    centred: bool = True
+    first_layer: int = Field(default=10, ge=1)
+    last_offset: int = Field(default=4, ge=1)
+    drop_share: float = Field(default=0.5, gt=0, lt=1)
+    lead: int = Field(default=2, ge=0)
+
+
+class WindowSettings(Section):
+    tokens: int = Field(default=4096, ge=16)
+    overlap: int = Field(default=256, ge=1)
+
+    @model_validator(mode="after")
+    def _advances(self) -> Self:
+        if 2 * self.overlap > self.tokens:
+            raise ValueError("overlap may be at most half of tokens")
+        return self
+
+
+class ReleaseLimits(Section):
+    max_break_rate: float = Field(default=0.05, gt=0, le=1)
+    min_sensitivity: float = Field(default=0.8, gt=0, le=1)
+
+
+class Admission(Section):
+    superseded: bool = False
+    restricted: bool = False

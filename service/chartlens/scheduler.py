@@ -1,0 +1,49 @@
+"""The periodic tick. Its steps are safe to run from several processes at once."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from threading import Event
+
+import structlog
+
+from .audit.sealer import seal
+from .jobs.batches import expire_batches
+from .jobs.drop import collect
+from .settings import Settings
+from .store import queue
+from .store.database import Store
+from .vault.envelope import Opener
+from .wakeups import Waker
+
+log = structlog.get_logger()
+
+
+def run_scheduler(store: Store, settings: Settings, stop: Event) -> None:
+    steps: dict[str, Callable[[], None]] = {
+        "wake": partial(_rescue_and_wake, store, Waker(settings)),
+        "expire": partial(expire_batches, store, timedelta(hours=settings.batch_expiry_hours)),
+        "seal": partial(seal, store),
+    }
+    if settings.drop_dir:
+        opener = Opener(store.keyring.envelope_pems)
+        steps["drop"] = partial(collect, store, opener, settings.drop_dir, settings.policy_dir)
+    while True:
+        stopping = stop.is_set()  # one more round, so that a clean stop leaves the log sealed
+        for action, step in steps.items():
+            try:
+                step()
+            except Exception:  # one failing step must not stop the others, or the next tick
+                log.exception("a scheduled step failed", action=action)
+        if stopping:
+            return
+        stop.wait(settings.tick_seconds)
+
+
+def _rescue_and_wake(store: Store, waker: Waker) -> None:
+    with store.write() as tx:
+        if rescued := queue.rescue(tx):
+            log.warning("leases ran out", action="rescue", notes=rescued)
+        waiting = queue.has_work(tx)
+    if waiting:
+        waker.wake()

@@ -1,0 +1,42 @@
+"""Settings, from `CHARTLENS_*` variables or from files of those names in CHARTLENS_SECRETS_DIR."""
+
+import os
+from pathlib import Path
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from .errors import SetupError, explain
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CHARTLENS_", env_ignore_empty=True)
+
+    home: Path = Path("~/.local/share/chartlens").expanduser()
+    model: str = DEFAULT_MODEL
+    dtype: str = "auto"
+    policy_dir: Path | None = None
+
+    database_url: SecretStr | None = None
+    redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    keys_dir: Path | None = None
+    checkpoint_dir: Path | None = None
+    drop_dir: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    lease_seconds: float = Field(default=60, gt=0)
+    tick_seconds: float = Field(default=5, gt=0)
+    batch_expiry_hours: float = Field(default=24, gt=0)
+
+    url: str = "http://127.0.0.1:8470"
+    token: SecretStr | None = None
+    ca_file: Path | None = None
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings(_secrets_dir=os.environ.get("CHARTLENS_SECRETS_DIR"))
+    except ValidationError as error:
+        raise SetupError(f"bad CHARTLENS_ setting: {explain(error.errors())}") from None

@@ -1,0 +1,91 @@
+"""A store is a database, the keys that open it, and the folder that witnesses its log."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, Connection, Engine, Table, select
+
+from chartlens.errors import TamperedError
+from chartlens.vault.cipher import Key, new_secret
+from chartlens.vault.keyring import Keyring
+
+from . import dialect
+from .tables import data_keys
+
+LOG_KEY = UUID(int=0)  # encrypts what belongs to no patient and no batch
+
+
+class Transaction:
+    """A connection, with the data keys that it has unwrapped. They are forgotten when it ends."""
+
+    def __init__(self, connection: Connection, keyring: Keyring) -> None:
+        self.connection = connection
+        self.execute = connection.execute
+        self.keyring = keyring
+        self._keys: dict[UUID, Key] = {}
+
+    @cached_property
+    def now(self) -> datetime:
+        return dialect.now(self.connection)
+
+    def lock(self, name: dialect.Lock) -> None:
+        dialect.lock(self.connection, name)
+
+    def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+        return dialect.among(self.connection, column, values)
+
+    def insert(self, table: Table, rows: dialect.Rows) -> None:
+        dialect.insert_many(self.connection, table, rows)
+
+    def insert_missing(self, table: Table, rows: dialect.Rows) -> None:
+        dialect.insert_missing(self.connection, table, rows)
+
+    def create_keys(self, ids: Iterable[UUID]) -> None:
+        secrets = {key_id: new_secret() for key_id in ids}
+        self._keys |= {key_id: Key(secret) for key_id, secret in secrets.items()}
+        self.insert(
+            data_keys,
+            [{"id": i, "wrapped": self.keyring.wrap(s, f"key {i}")} for i, s in secrets.items()],
+        )
+
+    def load_keys(self, ids: Iterable[UUID]) -> None:
+        if missing := {key_id for key_id in ids if key_id not in self._keys}:
+            for row in self.execute(select(data_keys).where(self.among(data_keys.c.id, missing))):
+                self._keys[row.id] = Key(self.keyring.unwrap(row.wrapped, f"key {row.id}"))
+
+    def key(self, key_id: UUID) -> Key:
+        if key_id not in self._keys:
+            self.load_keys([key_id])
+            if key_id not in self._keys:
+                raise TamperedError(f"data key {key_id} is missing")
+        return self._keys[key_id]
+
+    def forget_keys(self) -> None:
+        """Bounds the memory of a transaction that meets very many patients."""
+        self._keys.clear()
+
+
+@dataclass(frozen=True)
+class Store:
+    engine: Engine
+    keyring: Keyring
+    checkpoint_file: Path
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(write=False)
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(write=True)
+
+    @contextmanager
+    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+        with self.engine.connect() as connection:
+            dialect.begin(connection, write=write)
+            yield Transaction(connection, self.keyring)
+            connection.commit()

@@ -1,0 +1,128 @@
+"""All that differs between PostgreSQL and the embedded SQLite."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    StaticPool,
+    Table,
+    any_,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+class Lock(IntEnum):
+    MIGRATE = 0x434C_0001
+    INTAKE = 0x434C_0002
+    SEAL = 0x434C_0003
+
+
+def connect(url: URL) -> Engine:
+    # hide_parameters keeps bound values out of error messages.
+    if url.get_backend_name() != "sqlite":
+        return create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            hide_parameters=True,
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 10},
+        )
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        connect_args={"timeout": 600, "isolation_level": None},
+        poolclass=None if url.database else StaticPool,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        for pragma in ("journal_mode=WAL", "secure_delete=ON", "temp_store=MEMORY"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def begin(connection: Connection, *, write: bool) -> None:
+    """A reader sees one snapshot throughout. SQLite has one writer at a time."""
+    if _is_sqlite(connection):
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+    elif not write:
+        connection.execution_options(isolation_level="REPEATABLE READ")
+
+
+def lock(connection: Connection, name: Lock) -> None:
+    """Held until the transaction ends."""
+    if not _is_sqlite(connection):
+        connection.execute(select(func.pg_advisory_xact_lock(name.value)))
+
+
+def now(connection: Connection) -> datetime:
+    """The database's clock, which every host shares."""
+    if _is_sqlite(connection):
+        return datetime.now(UTC)
+    moment: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+    return moment.astimezone(UTC)
+
+
+def among(
+    connection: Connection, column: ColumnElement[Any], values: Iterable[Any]
+) -> ColumnElement[bool]:
+    """`column IN values`; PostgreSQL plans one array far faster than thousands of parameters."""
+    if _is_sqlite(connection):
+        return column.in_(list(values))
+    return column == any_(bindparam(None, list(values), postgresql.ARRAY(column.type)))
+
+
+def insert_many(connection: Connection, table: Table, rows: Rows) -> None:
+    if not rows:
+        return
+    if _is_sqlite(connection):
+        connection.execute(table.insert(), rows)
+        return
+    names = list(rows[0])
+    columns = ", ".join(f'"{name}"' for name in names)
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row([row[name] for name in names])
+
+
+def insert_missing(connection: Connection, table: Table, rows: Rows) -> None:
+    if rows:
+        insert = sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
+        connection.execute(insert.on_conflict_do_nothing(), rows)
+
+
+def make_append_only(connection: Connection, table: str) -> None:
+    refusal = "'the audit log is append-only'"
+    if _is_sqlite(connection):
+        statements = [
+            f"CREATE TRIGGER {table}_no_{verb} BEFORE {verb} ON {table} "
+            f"BEGIN SELECT RAISE(ABORT, {refusal}); END"
+            for verb in ("update", "delete")
+        ]
+    else:
+        statements = [
+            "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql "
+            f"AS $$ BEGIN RAISE EXCEPTION {refusal}; END $$",
+            f"CREATE TRIGGER {table}_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table} "
+            "FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()",
+        ]
+    for statement in statements:
+        connection.exec_driver_sql(statement)
+
+
+def _is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"

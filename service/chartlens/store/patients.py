@@ -1,0 +1,144 @@
+"""Patients: a random surrogate and a key each, found by a keyed HMAC of any identifier.
+
+A merge moves no data. The merged patient keeps its rows and key, and points at the same person.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from uuid import UUID, uuid4
+
+from sqlalchemy import select, update
+
+from chartlens.intake.records import Note, Patient, PatientId
+
+from .database import Transaction
+from .tables import patient_identifiers, patients
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str  # the identifier that results show
+    sex: str | None = None
+    birth_date: str | None = None
+
+    def completed_by(self, other: "Person") -> "Person":
+        return Person(self.name, self.sex or other.sex, self.birth_date or other.birth_date)
+
+
+def register(
+    tx: Transaction, records: Sequence[Note | Patient]
+) -> tuple[dict[PatientId, UUID], list[tuple[UUID, UUID]]]:
+    """Each identifier's patient, made if new; and the (survivor, merged) pairs that this caused."""
+    claims = [(record, ids) for record in records if (ids := _identifiers(record))]
+    macs = {i: _mac(tx, i) for i in {i for _, ids in claims for i in ids}}
+    stored = _find(tx, macs.values())
+    patient_of = {i: stored[mac] for i, mac in macs.items() if mac in stored}
+    person_of = _person_ids(tx, patient_of.values())
+    before = _unseal(tx, person_of.values())
+    people = dict(before)
+    merged: dict[UUID, UUID] = {}
+
+    def survivor(patient: UUID) -> UUID:
+        person = person_of.get(patient, patient)
+        while person in merged:
+            person = merged[person]
+        return person
+
+    for record, ids in claims:
+        known = dict.fromkeys(survivor(patient_of[i]) for i in ids if i in patient_of)
+        first, *others = known or [uuid4()]
+        stated = Person(str(ids[0]), record.sex, record.birth_date and str(record.birth_date))
+        person = people.get(first, stated)
+        for other in others:
+            merged[other] = first
+            person = person.completed_by(people[other])
+        # A patient record outranks what a note says in passing.
+        people[first] = (
+            stated.completed_by(person)
+            if isinstance(record, Patient)
+            else person.completed_by(stated)
+        )
+        for identifier in ids:
+            patient_of.setdefault(identifier, first)
+
+    _save(tx, people, before)
+    tx.load_keys(patient_of.values())
+    tx.insert(
+        patient_identifiers,
+        [
+            {
+                "identifier_mac": macs[identifier],
+                "patient_id": patient,
+                "sealed": tx.key(patient).seal(identifier, "patient identifier"),
+            }
+            for identifier, patient in patient_of.items()
+            if macs[identifier] not in stored
+        ],
+    )
+    for loser in merged:
+        move = update(patients).where(patients.c.person_id == loser)
+        tx.execute(move.values(person_id=survivor(loser)))
+    return patient_of, [(survivor(loser), loser) for loser in merged]
+
+
+def people_of(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, Person]:
+    """Who each patient is after merges. Ids that are no patient's are left out."""
+    person_of = _person_ids(tx, set(patient_ids))
+    people = _unseal(tx, person_of.values())
+    return {patient: people[person] for patient, person in person_of.items()}
+
+
+def same_person(tx: Transaction, patient_id: UUID) -> list[UUID]:
+    person = select(patients.c.person_id).where(patients.c.id == patient_id).scalar_subquery()
+    return list(tx.execute(select(patients.c.id).where(patients.c.person_id == person)).scalars())
+
+
+def named(tx: Transaction, name: str) -> list[UUID]:
+    """The patients behind `id` or `authority|id`, with all that were merged with them."""
+    spellings = [PatientId("", name)]
+    spellings += [PatientId(name[:at], name[at + 1 :]) for at, c in enumerate(name) if c == "|"]
+    found = _find(tx, [_mac(tx, spelling) for spelling in spellings])
+    return [patient for match in found.values() for patient in same_person(tx, match)]
+
+
+def _identifiers(record: Note | Patient) -> tuple[PatientId, ...]:
+    if isinstance(record, Patient):
+        return record.ids
+    if record.patient is None:
+        return ()
+    return (record.patient,) if record.error else (record.patient, *record.aliases)
+
+
+def _mac(tx: Transaction, identifier: PatientId) -> bytes:
+    return tx.keyring.lookup.mac("patient", *identifier)
+
+
+def _find(tx: Transaction, macs: Iterable[bytes]) -> dict[bytes, UUID]:
+    columns = patient_identifiers.c
+    query = select(columns.identifier_mac, columns.patient_id)
+    return dict(tx.execute(query.where(tx.among(columns.identifier_mac, macs))).all())
+
+
+def _person_ids(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, UUID]:
+    query = select(patients.c.id, patients.c.person_id)
+    return dict(tx.execute(query.where(tx.among(patients.c.id, patient_ids))).all())
+
+
+def _unseal(tx: Transaction, person_ids: Iterable[UUID]) -> dict[UUID, Person]:
+    ids = set(person_ids)
+    tx.load_keys(ids)
+    rows = tx.execute(select(patients).where(tx.among(patients.c.id, ids)))
+    return {row.id: Person(**tx.key(row.id).unseal(row.sealed, "patient")) for row in rows}
+
+
+def _save(tx: Transaction, people: dict[UUID, Person], before: dict[UUID, Person]) -> None:
+    def sealed(patient: UUID) -> bytes:
+        return tx.key(patient).seal(vars(people[patient]), "patient", pad=128)
+
+    new = [patient for patient in people if patient not in before]
+    tx.create_keys(new)
+    tx.insert(patients, [{"id": i, "person_id": i, "sealed": sealed(i)} for i in new])
+    for patient, person in before.items():
+        if people[patient] != person:
+            change = update(patients).where(patients.c.id == patient)
+            tx.execute(change.values(sealed=sealed(patient)))

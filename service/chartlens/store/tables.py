@@ -1,0 +1,231 @@
+"""Every table. A column named `sealed` is ciphertext; `*_mac` is a keyed HMAC."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    Uuid,
+)
+
+
+class Instant(TypeDecorator[datetime]):
+    """Always UTC, also on SQLite, which keeps no zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+Serial = BigInteger().with_variant(Integer, "sqlite")
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_pk",
+        "fk": "%(table_name)s_%(column_0_name)s_fk",
+        "uq": "%(table_name)s_%(column_0_N_name)s_uq",
+        "ix": "%(table_name)s_%(column_0_N_name)s_ix",
+    }
+)
+
+
+def required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+# A patient's key has the patient's id, a batch's key the batch's, and the log's key the nil UUID.
+data_keys = Table(
+    "data_keys",
+    metadata,
+    required("id", Uuid, primary_key=True),
+    required("wrapped", LargeBinary),
+)
+tokens = Table(
+    "tokens",
+    metadata,
+    required("id", Uuid, primary_key=True),
+    required("secret_mac", LargeBinary, unique=True),
+    required("name", Text),
+    required("roles", Text),
+    required("created_at", Instant),
+    required("expires_at", Instant),
+    Column("revoked_at", Instant),
+)
+
+patients = Table(
+    "patients",
+    metadata,
+    required("id", Uuid, primary_key=True),
+    required("person_id", Uuid, index=True),  # the patient that this one was merged into, or itself
+    required("sealed", LargeBinary),
+)
+patient_identifiers = Table(
+    "patient_identifiers",
+    metadata,
+    required("identifier_mac", LargeBinary, primary_key=True),
+    required("patient_id", Uuid, index=True),
+    required("sealed", LargeBinary),
+)
+note_versions = Table(
+    "note_versions",
+    metadata,
+    required("id", Uuid, primary_key=True),
+    required("note_mac", LargeBinary, index=True),
+    required("key_id", Uuid, index=True),  # the patient; the log's key for a bare retraction
+    required("content_mac", LargeBinary),
+    required("sealed", LargeBinary),
+    required("arrived_at", Instant),  # with `arrived_position`, when it was last received
+    required("arrived_position", BigInteger),
+    Column("withdrawn", Text),  # replaced or retracted; null while it stands
+)
+note_texts = Table(
+    "note_texts",
+    metadata,
+    required("version_id", Uuid, primary_key=True),
+    required("wrapped_key", LargeBinary),
+    required("sealed", LargeBinary),
+)
+note_replacements = Table(
+    "note_replacements",
+    metadata,
+    required("replaced_mac", LargeBinary, primary_key=True),
+    required("note_mac", LargeBinary, primary_key=True),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    required("id", Uuid, primary_key=True),
+    required("submitter", Text),
+    required("reference_mac", LargeBinary),
+    required("request_mac", LargeBinary),
+    required("sealed", LargeBinary),
+    required("policy_digest", Text),
+    required("parts", Integer),
+    required("state", Text, index=True),  # receiving, accepted, cancelled or expired
+    required("created_at", Instant),
+    required("last_part_at", Instant),
+    UniqueConstraint("submitter", "reference_mac"),
+)
+batch_parts = Table(
+    "batch_parts",
+    metadata,
+    Column("batch_id", ForeignKey("batches.id"), primary_key=True),
+    required("number", Integer, primary_key=True),
+    required("content_mac", LargeBinary),
+)
+batch_binaries = Table(
+    "batch_binaries",
+    metadata,
+    Column("batch_id", ForeignKey("batches.id"), primary_key=True),
+    required("key_mac", LargeBinary, primary_key=True),
+    required("sealed", LargeBinary),
+)
+# One row for each note in each batch: its place in the queue, then its outcome.
+entries = Table(
+    "entries",
+    metadata,
+    required("id", Serial, primary_key=True),
+    required("batch_id", Uuid),
+    required("position", BigInteger),
+    required("key_id", Uuid, index=True),  # the patient; the batch for a row that names none
+    Column("version_id", Uuid, index=True),
+    required("sealed", LargeBinary),
+    required("state", Text),  # waiting, queued, running; then answered, skipped or failed
+    Column("reason", Text),
+    required("attempts", Integer, server_default="0"),
+    Column("claim", Uuid),
+    Column("lease_ends_at", Instant),
+    Column("record_serial", BigInteger),
+    UniqueConstraint("batch_id", "position"),
+    Index(None, "state", "id"),
+)
+answers = Table(
+    "answers",
+    metadata,
+    required("entry_id", BigInteger, primary_key=True),
+    required("question", Text, primary_key=True),
+    required("prompts_mac", LargeBinary, index=True),
+    required("sealed", LargeBinary),
+)
+
+# The database refuses to change or remove a row of any `audit_*` table.
+audit_records = Table(
+    "audit_records",
+    metadata,
+    required("serial", Serial, primary_key=True),
+    required("header", Text),
+    required("body", LargeBinary),
+    required("mac", LargeBinary),
+    # Copies of header fields, for searching.
+    required("id", Uuid, unique=True),
+    required("time", Instant, index=True),
+    required("kind", Text),
+    required("actor", Text),
+    Column("batch_id", Uuid),
+    Column("policy_digest", Text),
+    Column("model_digest", Text),
+    Index(None, "batch_id", "serial"),
+    Index(None, "kind", "serial"),
+    Index(None, "actor", "serial"),
+    sqlite_autoincrement=True,
+)
+audit_patients = Table(
+    "audit_patients",
+    metadata,
+    required("serial", BigInteger, primary_key=True),
+    required("patient_id", Uuid, primary_key=True),
+    Index(None, "patient_id", "serial"),
+)
+audit_decisions = Table(
+    "audit_decisions",
+    metadata,
+    required("serial", BigInteger, primary_key=True),
+    required("question", Text, primary_key=True),
+    required("route", Text, primary_key=True),
+    required("changed", Boolean),
+    required("flipped", Boolean),
+    Index(None, "question", "serial"),
+)
+audit_policies = Table(
+    "audit_policies",
+    metadata,
+    required("digest", Text, primary_key=True),
+    required("document", Text),
+)
+audit_leaves = Table(
+    "audit_leaves",
+    metadata,
+    required("position", BigInteger, primary_key=True, autoincrement=False),
+    required("serial", BigInteger, unique=True),
+    required("hash", LargeBinary),
+)
+audit_checkpoints = Table(
+    "audit_checkpoints",
+    metadata,
+    required("size", BigInteger, primary_key=True, autoincrement=False),
+    required("note", Text),
+    required("frontier", LargeBinary),
+)
+unsealed_records = Table(
+    "unsealed_records",
+    metadata,
+    required("serial", BigInteger, primary_key=True, autoincrement=False),
+)

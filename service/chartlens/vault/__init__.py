@@ -1,0 +1,1 @@
+"""Keys, envelopes in transit, and encryption at rest."""

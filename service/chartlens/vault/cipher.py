@@ -1,0 +1,56 @@
+"""AES-256-GCM and HMAC-SHA-256 under one secret."""
+
+import hmac
+import json
+import os
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from chartlens.errors import TamperedError
+
+FORMAT = b"\x01"
+NONCE_BYTES = 12
+
+
+def new_secret() -> bytes:
+    return os.urandom(32)
+
+
+class Key:
+    """A ciphertext opens only under the `context` that it was made for, so rows cannot be swapped."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._aead = AESGCM(hmac.digest(secret, b"encrypt", "sha256"))
+        self._mac_key = hmac.digest(secret, b"mac", "sha256")
+
+    def encrypt(self, plaintext: bytes, context: str) -> bytes:
+        nonce = os.urandom(NONCE_BYTES)
+        return FORMAT + nonce + self._aead.encrypt(nonce, plaintext, FORMAT + context.encode())
+
+    def decrypt(self, sealed: bytes, context: str) -> bytes:
+        start = len(FORMAT) + NONCE_BYTES
+        try:
+            return self._aead.decrypt(
+                sealed[len(FORMAT) : start], sealed[start:], sealed[:1] + context.encode()
+            )
+        except (InvalidTag, ValueError):
+            raise TamperedError(f"stored {context} was changed, or the keys are wrong") from None
+
+    def seal(self, value: Any, context: str, pad: int = 32) -> bytes:
+        """Encrypt as JSON, padded so that the length does not tell `yes` from `no`."""
+        text = json.dumps(value, separators=(",", ":"), default=str).encode()
+        return self.encrypt(text + b" " * (-len(text) % pad), context)
+
+    def unseal(self, sealed: bytes, context: str) -> Any:
+        return json.loads(self.decrypt(sealed, context))
+
+    def mac(self, purpose: str, *fields: str | bytes) -> bytes:
+        """Each field is prefixed with its length, so that no two lists of fields collide."""
+        mac = hmac.new(self._mac_key, digestmod="sha256")
+        for field in (purpose, *fields):
+            data = field.encode() if isinstance(field, str) else field
+            mac.update(len(data).to_bytes(8))
+            mac.update(data)
+        return mac.digest()
