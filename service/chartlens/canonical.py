@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 
-
 def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 

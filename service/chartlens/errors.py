@@ -45,6 +45,13 @@ class SetupError(ChartlensError):
     code = "setup"
 
 
+class UnavailableError(ChartlensError):
+    """Worth trying again."""
+
+    status = 503
+    code = "unavailable"
+
+
 class TamperedError(ChartlensError):
     """Stored data fails its authentication."""
 

@@ -1,9 +1,10 @@
 """Settings, from `CHARTLENS_*` variables or from files of those names in CHARTLENS_SECRETS_DIR."""
 
 import os
+from ipaddress import ip_address
 from pathlib import Path
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, HttpUrl, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from .errors import SetupError, explain
@@ -30,9 +31,16 @@ class Settings(BaseSettings):
     tick_seconds: float = Field(default=5, gt=0)
     batch_expiry_hours: float = Field(default=24, gt=0)
 
-    url: str = "http://127.0.0.1:8470"
+    url: HttpUrl = HttpUrl("http://127.0.0.1:8470")
     token: SecretStr | None = None
     ca_file: Path | None = None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def load_settings() -> Settings:

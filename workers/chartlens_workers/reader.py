@@ -1,5 +1,6 @@
 """A policy's prompts for one note, and the trajectories that the model gives for them."""
 
+import datetime as dt
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from importlib.metadata import version
 import numpy as np
 
 from chartlens.audit.screening import Provenance
-from chartlens.decision.trajectory import Trajectory
+from chartlens.decision.trajectory import AnswerTokens, Trajectory
 from chartlens.errors import SetupError
 from chartlens.policy.schema import Policy
 
@@ -47,14 +48,18 @@ class Reader:
         )
 
     def prompts(
-        self, policy: Policy, text: str, date: str | None, questions: Iterable[str] | None = None
+        self,
+        policy: Policy,
+        text: str,
+        date: dt.date | None,
+        questions: Iterable[str] | None = None,
     ) -> NotePrompts:
         windows = self.chat.windows(text, policy.window.tokens, policy.window.overlap)
         names = list(policy.questions if questions is None else questions)
         turns = {
             (name, window, variant): policy.prompt.fill(
                 note=text[start:end].strip(),
-                date=date or policy.prompt.no_date,
+                date=str(date or policy.prompt.no_date),
                 sex=sentence,
                 phrase=policy.questions[name].phrase,
             )
@@ -78,6 +83,19 @@ class Reader:
         sample = policy.prompt.fill(note="note", date="date", sex="", phrase="phrase")
         spellings = [spelling for option in policy.options for spelling in option.spellings]
         return self.chat.answer_tokens(sample, spellings)
+
+    def trace(
+        self, policy: Policy, text: str, date: dt.date | None
+    ) -> dict[tuple[str, int, str], dict[str, list[int]]]:
+        """What anyone needs to check each reading with plain transformers."""
+        prompts, sides = self.prompts(policy, text, date), AnswerTokens.of(policy.options).sides
+        ids = np.array(prompts.answer_ids)
+        answers = {"positive_ids": ids[sides > 0].tolist(), "negative_ids": ids[sides < 0].tolist()}
+        return {
+            (name, *key): {"input_ids": prompt, **answers}
+            for name, readings in prompts.ids.items()
+            for key, prompt in readings.items()
+        }
 
     def fingerprints(self, prompts: NotePrompts) -> dict[str, bytes]:
         """For each question, a hash of all that decides its trajectories. Key it before storing."""

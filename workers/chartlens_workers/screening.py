@@ -52,7 +52,9 @@ class Screener:
             self._release(entry, counted=False)
             raise
         except Exception:
-            log.exception("screening failed", action="screen", entry=entry.id, attempt=entry.attempts)
+            log.exception(
+                "screening failed", action="screen", entry=entry.id, attempt=entry.attempts
+            )
             self._release(entry, counted=True)
         return True
 

@@ -23,7 +23,9 @@ class Signer:
     """Signs with the newest key and accepts any. The first key gives the log its name."""
 
     def __init__(self, keys: Sequence[Ed25519PrivateKey]) -> None:
-        self.origin = f"chartlens/{sha256(keys[0].public_key().public_bytes_raw()).hexdigest()[:16]}"
+        self.origin = (
+            f"chartlens/{sha256(keys[0].public_key().public_bytes_raw()).hexdigest()[:16]}"
+        )
         self._private = keys[-1]
         self._public = {self._key_id(key.public_key()): key.public_key() for key in keys}
 
@@ -51,7 +53,7 @@ def copy_out(path: Path, note: str) -> None:
     """Append the checkpoint, unless it ends the file. Without this copy a rollback is invisible."""
     line = f"\n{json.dumps(note)}".encode()
     # No O_CREAT: a file that went missing must be noticed, not started afresh.
-    with open(os.open(path, os.O_RDWR | os.O_APPEND), "rb+", buffering=0) as file:
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND), "rb+", buffering=0) as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - len(line)))
         if file.read() != line:
             file.write(line)

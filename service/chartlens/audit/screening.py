@@ -93,7 +93,8 @@ class Screening:
 
 
 def stored_answer(body: Body, question: str) -> Body:
-    return next(answer for answer in body["answers"] if answer["question"] == question)
+    answers: list[Body] = body["answers"]
+    return next(answer for answer in answers if answer["question"] == question)
 
 
 def answer_rows(body: Body, *, readings: bool = True) -> Iterator[Body]:

@@ -30,7 +30,9 @@ def seal(store: Store) -> None:
         _extend(tx, tree)
         if tree.size > before:
             note = signer.sign(Checkpoint(tree.size, tree.root()))
-            tx.insert(audit_checkpoints, [{"size": tree.size, "note": note, "frontier": tree.pack()}])
+            tx.insert(
+                audit_checkpoints, [{"size": tree.size, "note": note, "frontier": tree.pack()}]
+            )
     if note:
         try:
             copy_out(store.checkpoint_file, note)

@@ -39,7 +39,9 @@ class Query(BaseModel):
 
     @property
     def per_answer(self) -> dict[str, Any]:
-        return self.model_dump(include={"question", "route", "changed", "flipped"}, exclude_none=True)
+        return self.model_dump(
+            include={"question", "route", "changed", "flipped"}, exclude_none=True
+        )
 
 
 def search(store: Store, actor: str, query: Query) -> dict[str, Any]:
@@ -70,7 +72,9 @@ def search(store: Store, actor: str, query: Query) -> dict[str, Any]:
     return {"records": records, "next": records[-1]["serial"] if len(rows) > query.limit else None}
 
 
-def _filters(tx: Transaction, query: Query, patients: list[UUID] | None) -> list[ColumnElement[bool]]:
+def _filters(
+    tx: Transaction, query: Query, patients: list[UUID] | None
+) -> list[ColumnElement[bool]]:
     record = audit_records.c
     equal = ((record.batch_id, query.batch), (record.kind, query.kind), (record.actor, query.actor))
     filters: list[ColumnElement[bool]] = [column == value for column, value in equal if value]
@@ -105,4 +109,6 @@ def _shown(header: Header, body: dict[str, Any], query: Query) -> dict[str, Any]
         )
     }
     answers = [row for row in answer_rows(body) if row["question"] in matching]
-    return header | {"body": {k: v for k, v in body.items() if k != "centres"} | {"answers": answers}}
+    return header | {
+        "body": {k: v for k, v in body.items() if k != "centres"} | {"answers": answers}
+    }

@@ -53,7 +53,9 @@ def verify(store: Store) -> Report:
                 report.problems.extend(islice(check, MAX_PROBLEMS))
         except (ValueError, TypeError, AttributeError):  # SQLite lets any type into any column
             report.problems.append("an audit table holds a value of the wrong type")
-        report.unsealed = tx.execute(select(func.count()).select_from(unsealed_records)).scalar_one()
+        report.unsealed = tx.execute(
+            select(func.count()).select_from(unsealed_records)
+        ).scalar_one()
     return report
 
 
@@ -62,7 +64,7 @@ def _check_tree(tx: Transaction, outside: list[str], report: Report) -> Iterator
     checkpoints = {row.size: row for row in tx.execute(select(audit_checkpoints))}
     report.checkpoints = len(checkpoints)
     if lost := len(set(outside) - {row.note for row in checkpoints.values()}):
-        yield f"{lost} checkpoints in the outside copy are not in the database: it was rolled back or changed"
+        yield f"the database lacks {lost} checkpoints of the outside copy: it was rolled back"
     covered, tree = max(checkpoints, default=0), Frontier()
     in_order = select(audit_leaves).order_by(audit_leaves.c.position)
     for leaf in tx.execute(in_order, execution_options={"yield_per": 20 * CHUNK}):
@@ -78,7 +80,7 @@ def _check_tree(tx: Transaction, outside: list[str], report: Report) -> Iterator
             except TamperedError:
                 yield f"the checkpoint of size {tree.size} has no valid signature"
     if checkpoints or covered != tree.size:
-        yield f"the log has {tree.size} leaves, which its checkpoints (up to {covered}) do not match"
+        yield f"the log has {tree.size} leaves, but its checkpoints cover {covered}"
 
 
 def _check_records(tx: Transaction) -> Iterator[str]:
@@ -142,5 +144,7 @@ def _check_links(tx: Transaction) -> Iterator[str]:
     for table, name in pointers:
         column = table.c[name]
         gone = column.is_not(None) & ~exists().where(audit_records.c.serial == column)
-        for serial in tx.execute(select(column).where(gone).distinct().limit(MAX_PROBLEMS)).scalars():
+        for serial in tx.execute(
+            select(column).where(gone).distinct().limit(MAX_PROBLEMS)
+        ).scalars():
             yield f"record {serial} is missing, but {table.name} names it"

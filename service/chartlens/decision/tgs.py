@@ -28,7 +28,7 @@ def binary_entropy(margins: Floats) -> Floats:
     """In nats, in a form that neither overflows nor gives NaN at large margins."""
     size = np.abs(margins)
     tail = np.exp(-size)
-    return np.log1p(tail) + size * tail / (1 + tail)
+    return np.asarray(np.log1p(tail) + size * tail / (1 + tail))
 
 
 def steering_layer(margins: Floats, settings: TgsSettings) -> int:

@@ -31,7 +31,9 @@ class Trajectory:
     def unpack(cls, fields: Mapping[str, Any]) -> "Trajectory":
         flat = np.frombuffer(base64.b64decode(fields["logits"]), dtype="<f4")
         logits = flat.reshape(fields["layers"], -1)
-        return cls(fields["variant"], fields["window"], logits, fields["top_token"], fields["scores"])
+        return cls(
+            fields["variant"], fields["window"], logits, fields["top_token"], fields["scores"]
+        )
 
 
 @dataclass(frozen=True)

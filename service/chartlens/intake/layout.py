@@ -63,7 +63,7 @@ class Layout:
         return f" {inner} " if tag in _PADDED else inner
 
     def _rows(self, parent: Element) -> list[Element] | None:
-        """A table's caption and rows; None if it has text outside cells, which a grid would lose."""
+        """A table's caption and rows; None if it has text outside cells, which a grid loses."""
         rows = []
         for child in parent:
             tag = name(child)

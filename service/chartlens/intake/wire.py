@@ -7,8 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from chartlens.errors import InputError, explain
 
-from .checks import checked
-from .limits import MAX_ID_CHARS
+from .checks import checked, storable
 from .records import Note, Patient
 
 CONTENT_TYPE = "chartlens-records"
@@ -40,7 +39,5 @@ def from_part(part: bytes) -> Iterator[Note | Patient]:
             raise InputError(f"line {number}: {explain(error.errors())}") from None
         if isinstance(record, Note):
             yield checked(replace(record, attachments=()))
-        elif all(0 < len(i.id) <= MAX_ID_CHARS for i in record.ids):
-            yield record
-        else:
-            raise InputError(f"line {number}: a patient id is empty or too long")
+        elif ids := storable(record.ids):
+            yield replace(record, ids=ids)

@@ -42,6 +42,10 @@ def note_rows(
                 note, person = records[entry.position - PART_STRIDE], people.get(entry.key_id)
                 assert isinstance(note, Note)
                 known = {"sex": person.sex, "birth_date": person.birth_date} if person else {}
-                yield subject | known | {"text": None if note.restricted and entry.cause else note.text}
+                yield (
+                    subject
+                    | known
+                    | {"text": None if note.restricted and entry.cause else note.text}
+                )
             after = page[-1][0].position
             tx.forget_keys()

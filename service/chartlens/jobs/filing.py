@@ -47,7 +47,9 @@ def file_records(
     earlier = select(entries.c.version_id).where(of_versions, entries.c.batch_id == batch.id)
     in_batch = set(tx.execute(earlier).scalars())
 
-    def enter(note_id: NoteId, note: Note, at: int, patient: UUID) -> tuple[UUID | None, str | None]:
+    def enter(
+        note_id: NoteId, note: Note, at: int, patient: UUID
+    ) -> tuple[UUID | None, str | None]:
         """The note's version, and the reason not to screen it."""
         reason = life.skip_reason(note, superseded=admit.superseded, restricted=admit.restricted)
         version_id = None

@@ -1,6 +1,7 @@
 """A batch's results, a page of notes at a time. Answers are served from their audit records."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
 from typing import Any
 from uuid import UUID
 
@@ -21,8 +22,11 @@ from chartlens.store.tables import audit_records, entries
 
 from .batches import OUTCOMES, REASON, STATE, visible_batch
 from .filing import note_of
+from .work import text_and_date
 
 Fields = dict[str, Any]
+# From a note's text and date, what to add to each reading, by question, window and variant.
+Tracer = Callable[[str, date | None], Mapping[tuple[str, int, str], Fields]]
 
 
 class Paging(BaseModel):
@@ -34,7 +38,13 @@ class Paging(BaseModel):
 
 
 def results_page(
-    store: Store, actor: Actor, batch_id: UUID, paging: Paging, *, errors_only: bool = False
+    store: Store,
+    actor: Actor,
+    batch_id: UUID,
+    paging: Paging,
+    *,
+    errors_only: bool = False,
+    tracer: Tracer | None = None,
 ) -> Fields:
     """Notes that are still pending are left out; `pending` says whether there are any."""
     with store.write() as tx:
@@ -47,16 +57,17 @@ def results_page(
         page = described_entries(tx, batch_id, paging.after, paging.limit, wanted)
         serials = tx.among(audit_records.c.serial, (entry.record_serial for entry, _ in page))
         records = {row.serial: row for row in tx.execute(select(audit_records).where(serials))}
-        rows = [
-            subject | row
-            for entry, subject in page
-            for row in _rows(tx, entry, subject, records.get(entry.record_serial), paging.readings)
-        ]
+        rows = []
+        for entry, subject in page:
+            own = list(_rows(tx, entry, subject, records.get(entry.record_serial), paging.readings))
+            if tracer and entry.outcome == "answered":
+                _add_traces(own, tracer(*text_and_date(tx, entry)))
+            rows += [subject | row for row in own]
         write_record(
             tx,
             "results.read",
             actor.name,
-            {"notes": len(page), "errors_only": errors_only},
+            {"notes": len(page), "errors_only": errors_only, "traced": bool(tracer)},
             batch=batch_id,
             patients={entry.key_id for entry, _ in page} - {batch_id},
         )
@@ -77,7 +88,9 @@ def described_entries(
     ).all()
     tx.load_keys(entry.key_id for entry in page)
     people = people_of(tx, (entry.key_id for entry in page))
-    return [(entry, _subject(entry, note_of(tx, entry), people.get(entry.key_id))) for entry in page]
+    return [
+        (entry, _subject(entry, note_of(tx, entry), people.get(entry.key_id))) for entry in page
+    ]
 
 
 def _subject(entry: Entry, note: Note, person: Person | None) -> Fields:
@@ -98,12 +111,20 @@ def _subject(entry: Entry, note: Note, person: Person | None) -> Fields:
     return fields
 
 
+def _add_traces(rows: list[Fields], traces: Mapping[tuple[str, int, str], Fields]) -> None:
+    for row in rows:
+        for reading in row["readings"]:
+            reading |= traces[row["question"], reading["window"], reading["variant"]]
+
+
 def _rows(
     tx: Transaction, entry: Entry, subject: Fields, record: Any, readings: bool
 ) -> Iterator[Fields]:
     header, body = open_record(tx, record) if record else ({}, {})
     if entry.outcome != "answered":
-        detail = {"reason": f"{subject['reason']}: {body['message']}"} if body.get("message") else {}
+        detail = (
+            {"reason": f"{subject['reason']}: {body['message']}"} if body.get("message") else {}
+        )
         yield {"question": None, **detail}
         return
     if (header.get("batch"), header.get("entry")) != (str(entry.batch_id), entry.position):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -36,9 +36,8 @@ def claim_note(store: Store, lease: timedelta, batch_id: UUID | None) -> Assignm
     return Assignment(entry, batch.submitter, batch.policy_digest)
 
 
-def text_and_date(tx: Transaction, entry: Entry) -> tuple[str, str | None]:
-    date = note_of(tx, entry).date
-    return note_text(tx, entry.version_id, entry.key_id), date and str(date)
+def text_and_date(tx: Transaction, entry: Entry) -> tuple[str, date | None]:
+    return note_text(tx, entry.version_id, entry.key_id), note_of(tx, entry).date
 
 
 def earlier_readings(
@@ -57,7 +56,9 @@ def earlier_readings(
     )
     first = {question: match for match in matches for question in wanted[match.prompts_mac]}
     serials = tx.among(audit_records.c.serial, {match.record_serial for match in first.values()})
-    records = {r.serial: open_record(tx, r) for r in tx.execute(select(audit_records).where(serials))}
+    records = {
+        r.serial: open_record(tx, r) for r in tx.execute(select(audit_records).where(serials))
+    }
     known, cited = {}, {}
     for question, match in first.items():
         header, body = records[match.record_serial]

@@ -94,7 +94,10 @@ def insert_many(connection: Connection, table: Table, rows: Rows) -> None:
     names = list(rows[0])
     columns = ", ".join(f'"{name}"' for name in names)
     driver: Any = connection.connection.driver_connection
-    with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
+    with (
+        driver.cursor() as cursor,
+        cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy,
+    ):
         for row in rows:
             copy.write_row([row[name] for name in names])
 

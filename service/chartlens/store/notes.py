@@ -87,7 +87,9 @@ class Ledger:
 
     def replace(self, old: NoteId, new: NoteId) -> None:
         if old != new:
-            self._replacements.append({"replaced_mac": self._macs[old], "note_mac": self._macs[new]})
+            self._replacements.append(
+                {"replaced_mac": self._macs[old], "note_mac": self._macs[new]}
+            )
 
     def save(self) -> tuple[dict[UUID, Withdrawal | None], list[Version]]:
         """Why each version is withdrawn, if it is; and the stored ones for which that changed."""
@@ -100,7 +102,9 @@ class Ledger:
         for note_mac, by_content in self._versions.items():
             versions = list(by_content.values())
             outcome |= withdrawals(versions, note_mac in replaced)
-            changed += [v for v in versions if self._stored.get(v.id, outcome[v.id]) != outcome[v.id]]
+            changed += [
+                v for v in versions if self._stored.get(v.id, outcome[v.id]) != outcome[v.id]
+            ]
         tx.insert(note_versions, [row | {"withdrawn": outcome[i]} for i, row in self._new.items()])
         for version in (*changed, *self._seen_again):
             tx.execute(

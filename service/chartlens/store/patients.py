@@ -47,7 +47,7 @@ def register(
     for record, ids in claims:
         known = dict.fromkeys(survivor(patient_of[i]) for i in ids if i in patient_of)
         first, *others = known or [uuid4()]
-        stated = Person(str(ids[0]), record.sex, record.birth_date and str(record.birth_date))
+        stated = Person(str(ids[0]), record.sex, str(record.birth_date or "") or None)
         person = people.get(first, stated)
         for other in others:
             merged[other] = first

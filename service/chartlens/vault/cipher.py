@@ -19,7 +19,7 @@ def new_secret() -> bytes:
 
 
 class Key:
-    """A ciphertext opens only under the `context` that it was made for, so rows cannot be swapped."""
+    """A ciphertext opens only under the `context` it was made for, so rows cannot be swapped."""
 
     def __init__(self, secret: bytes) -> None:
         self._aead = AESGCM(hmac.digest(secret, b"encrypt", "sha256"))

@@ -47,7 +47,9 @@ class Keyring:
             staging.rename(self.folder)
         except OSError as error:
             shutil.rmtree(staging)
-            raise SetupError(f"cannot make the key folder {self.folder}: {error.strerror}") from None
+            raise SetupError(
+                f"cannot make the key folder {self.folder}: {error.strerror}"
+            ) from None
 
     @cached_property
     def envelope_pems(self) -> list[bytes]:

@@ -4,6 +4,7 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
@@ -50,7 +51,7 @@ def load_model(folder: Path, precision: str = "auto") -> LoadedModel:
         digest = background.submit(folder_digest, folder)
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **offline)
-            model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 folder,
                 dtype=DTYPES[precision],
                 use_safetensors=True,
@@ -59,6 +60,7 @@ def load_model(folder: Path, precision: str = "auto") -> LoadedModel:
             )
         except Exception as error:  # each file format has its own error type
             raise ModelError(f"cannot load the model in {folder}: {error}") from error
+        model, report = loaded
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ModelError(f"{folder} lacks weights, such as {min(report['missing_keys'])}")
         if (device, precision) == ("cpu", "float32") and torch.backends.mkldnn.is_available():

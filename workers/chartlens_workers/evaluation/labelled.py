@@ -59,9 +59,11 @@ def read_examples(
     notes: Iterable[Note], policy: Policy, reader: Reader, cache: TrajectoryCache | None
 ) -> Iterator[Example]:
     for note in notes:
-        prompts = reader.prompts(policy, note.text, note.date and str(note.date), note.labels)
+        prompts = reader.prompts(policy, note.text, note.date, note.labels)
         fingerprints = reader.fingerprints(prompts)
-        known = {q: found for q, mark in fingerprints.items() if cache and (found := cache.get(mark))}
+        known = {
+            q: found for q, mark in fingerprints.items() if cache and (found := cache.get(mark))
+        }
         for question, trajectories in reader.read(prompts, known).items():
             if cache and question not in known:
                 cache.put(fingerprints[question], trajectories)

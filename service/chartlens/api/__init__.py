@@ -1,0 +1,1 @@
+"""The HTTP door. It holds no logic of its own."""

@@ -1,0 +1,42 @@
+"""Routes for auditors and administrators."""
+
+from typing import Any
+from uuid import UUID
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse
+
+from chartlens import access
+from chartlens.audit.search import Query, search
+
+from .service import Caller, TheService
+
+router = APIRouter(prefix="/v1")
+
+
+@router.post("/audit/search")
+def search_audit(service: TheService, actor: Caller, query: Query) -> JSONResponse:
+    """A POST, so that no patient id is ever in a URL."""
+    actor.require("auditor")
+    return JSONResponse(search(service.store, actor.name, query))
+
+
+@router.post("/tokens", status_code=201)
+def create_token(
+    service: TheService, actor: Caller, request: access.TokenRequest
+) -> dict[str, Any]:
+    """The secret is shown this once."""
+    actor.require("admin")
+    return access.create_token(service.store, actor.name, request)
+
+
+@router.get("/tokens")
+def list_tokens(service: TheService, actor: Caller) -> list[dict[str, Any]]:
+    actor.require("admin")
+    return access.list_tokens(service.store)
+
+
+@router.delete("/tokens/{token_id}", status_code=204)
+def revoke_token(service: TheService, actor: Caller, token_id: UUID) -> None:
+    actor.require("admin")
+    access.revoke_token(service.store, actor.name, token_id)

@@ -1,0 +1,36 @@
+"""What a route can ask for."""
+
+from asyncio import Semaphore
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from chartlens.access import Actor
+from chartlens.settings import Settings
+from chartlens.store.database import Store
+from chartlens.vault.envelope import Opener
+from chartlens.wakeups import Waker
+
+
+@dataclass(frozen=True)
+class Service:
+    store: Store
+    settings: Settings
+    opener: Opener
+    waker: Waker
+    uploads: Semaphore  # bounds how many parts are in memory
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _actor(request: Request) -> Actor:
+    actor: Actor = request.state.actor
+    return actor
+
+
+TheService = Annotated[Service, Depends(_service)]
+Caller = Annotated[Actor, Depends(_actor)]

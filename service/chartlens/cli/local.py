@@ -1,0 +1,109 @@
+"""Commands that need no service: see what is read from files, and screen them in this process."""
+
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+from uuid import UUID
+
+import typer
+
+from . import options
+from .loading import load_reader, say_what_is_released
+from .options import chosen_policy, read_files
+from .output import destination, exit_for, paged, progress_bar, summarise, write_lines
+from .table import write_results
+
+if TYPE_CHECKING:
+    from chartlens.store.database import Store
+    from chartlens_workers.screening import Screener
+
+app = typer.Typer()
+
+
+@app.command()
+def notes(
+    files: options.Files,
+    policy_name: options.PolicyName = "comorbidities",
+    columns: options.Columns = None,
+    date_order: options.DateOrder = None,
+    source: options.Source = "",
+    authority: options.Authority = "",
+    out: options.Out = None,
+) -> None:
+    """Show each note as it would be screened, as JSON Lines. Needs no model and stores nothing."""
+    from chartlens.jobs.batches import batch_status
+    from chartlens.jobs.embedded import file_batch, local_actor, note_rows
+    from chartlens.settings import load_settings
+    from chartlens.store.opening import scratch_store
+
+    policy = chosen_policy(load_settings(), policy_name, None)
+    records = list(read_files(files, columns, date_order, source, authority))
+    with destination(out, files) as file, scratch_store() as store:
+        batch_id = file_batch(store, policy, records)
+        write_lines(file, note_rows(store, batch_id, records))
+        status = batch_status(store, local_actor(), batch_id)
+    summarise(status, screened=False)
+    exit_for(status)
+
+
+@app.command()
+def screen(
+    files: options.Files,
+    policy_name: options.PolicyName = "comorbidities",
+    questions: options.Questions = None,
+    model: options.Model = None,
+    dtype: options.Dtype = None,
+    trace: Annotated[bool, typer.Option(help="Add token ids, which spell out the note.")] = False,
+    table: options.Table = False,
+    columns: options.Columns = None,
+    date_order: options.DateOrder = None,
+    source: options.Source = "",
+    authority: options.Authority = "",
+    out: options.Out = None,
+) -> None:
+    """Screen notes here, on the embedded store in CHARTLENS_HOME. One row per note and question."""
+    from chartlens.audit.sealer import seal
+    from chartlens.jobs.batches import cancel_batch
+    from chartlens.jobs.embedded import file_batch, local_actor
+    from chartlens.jobs.results import Paging, results_page
+    from chartlens.settings import load_settings
+    from chartlens.store.opening import embedded_store
+    from chartlens_workers.screening import Screener
+
+    settings, actor = load_settings(), local_actor()
+    policy = chosen_policy(settings, policy_name, questions)
+    records = list(read_files(files, columns, date_order, source, authority))
+    with destination(out, files) as file:
+        store = embedded_store(settings.home, create=True)
+        reader = load_reader(settings, model, dtype, policy)
+        say_what_is_released(reader, policy)
+        batch_id = file_batch(store, policy, records)
+        tracer = partial(reader.trace, policy) if trace else None
+        try:
+            lease = timedelta(seconds=settings.lease_seconds)
+            status = _work_through(store, Screener(store, reader, lease), batch_id)
+            rows = paged(
+                lambda after: results_page(
+                    store, actor, batch_id, Paging(after=after), tracer=tracer
+                )
+            )
+            write_results(file, rows, table=table, to_file=out is not None)
+        finally:
+            cancel_batch(store, actor, batch_id)  # what an interruption left; else nothing
+            seal(store)
+    summarise(status)
+    exit_for(status)
+
+
+def _work_through(store: "Store", screener: "Screener", batch_id: UUID) -> dict[str, Any]:
+    from chartlens.jobs.batches import batch_status
+    from chartlens.jobs.embedded import local_actor
+    from chartlens.logs import configure_logging
+
+    configure_logging()
+    pending = batch_status(store, local_actor(), batch_id)["counts"]["pending"]
+    with progress_bar() as bar:
+        task = bar.add_task("Screening", total=pending)
+        while screener.screen_next(batch_id):
+            bar.advance(task)
+    return batch_status(store, local_actor(), batch_id)

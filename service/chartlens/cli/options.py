@@ -1,0 +1,86 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args
+
+import typer
+
+from chartlens.errors import InputError, explain
+from chartlens.intake.records import Column, Note, Patient, ReadOptions
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from chartlens.policy.schema import Policy
+    from chartlens.settings import Settings
+
+READING = "Reading the files"
+Request = TypeVar("Request", bound="BaseModel")
+
+Files = Annotated[list[Path], typer.Argument(help="Files or folders of notes.", metavar="FILE...")]
+Out = Annotated[Path | None, typer.Option(help="Write here, not to standard output.")]
+PolicyName = Annotated[str, typer.Option("--policy", help="A policy's name, or its YAML file.")]
+Questions = Annotated[
+    Path | None, typer.Option(help="A JSON object {name: phrase} that replaces the questions.")
+]
+Model = Annotated[str | None, typer.Option(help="A fetched model's name, or a model folder.")]
+Dtype = Annotated[str | None, typer.Option(help="auto, float32, bfloat16 or float16.")]
+Table = Annotated[bool, typer.Option("--table", help="Print a table for people to read.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="FIELD=NAME",
+        help=f"A table's name for one of: {', '.join(get_args(Column))}. Can be repeated.",
+        rich_help_panel=READING,
+    ),
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None,
+    typer.Option(help="How to read a date such as 01/02/2024.", rich_help_panel=READING),
+]
+Source = Annotated[
+    str,
+    typer.Option(help="Keeps this feed's note ids apart from others'.", rich_help_panel=READING),
+]
+Authority = Annotated[
+    str,
+    typer.Option(help="For patient ids whose file names no authority.", rich_help_panel=READING),
+]
+
+
+def read_files(
+    files: list[Path],
+    columns: list[str] | None = None,
+    date_order: DateOrder = None,
+    source: str = "",
+    authority: str = "",
+) -> Iterator[Note | Patient]:
+    from chartlens.intake.files import read_paths
+
+    names: dict[Any, str] = {}
+    for pair in columns or ():
+        field, _, name = pair.partition("=")
+        if field not in get_args(Column) or not name:
+            raise InputError(
+                f"--column takes FIELD=NAME; the fields: {', '.join(get_args(Column))}"
+            )
+        names[field] = name
+    return read_paths(files, ReadOptions(names, date_order, source, authority))
+
+
+def validated(kind: type[Request], /, **fields: Any) -> Request:
+    from pydantic import ValidationError
+
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(explain(error.errors())) from None
+
+
+def chosen_policy(settings: "Settings", name: str, questions: Path | None) -> "Policy":
+    from chartlens.policy.loading import load_policy, questions_file, with_questions
+
+    policy = load_policy(name, settings.policy_dir)
+    return with_questions(policy, questions_file(questions)) if questions else policy
