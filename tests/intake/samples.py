@@ -109,7 +109,7 @@ def _names(**entries):
     )
 
 
-def pdf(*pages, password=None, struck=False):
+def pdf(*pages, password=None, struck=None, drawing=""):
     """Each page is its text, or None for a scanned picture."""
     writer = PdfWriter()
     for text in pages:
@@ -118,10 +118,11 @@ def pdf(*pages, password=None, struck=False):
         page[NameObject("/Resources")] = _names(Font=_names(F1=font))
         picture = b"q BI /W 1 /H 1 /BPC 8 /CS /G ID \x80 EI Q"
         content = DecodedStreamObject()
-        content.set_data(f"BT /F1 9 Tf 9 700 Td ({text}) Tj ET".encode() if text else picture)
-        page.replace_contents(content)
+        lines = "".join(f"({line}) Tj 0 -11 Td " for line in (text or "").split("\n"))
+        content.set_data(f"BT /F1 9 Tf 9 700 Td {lines}ET {drawing}".encode() if text else picture)
+        page.replace_contents(content.flate_encode())
     if struck:
-        mark = Highlight(rect=(9, 700, 90, 710), quad_points=ArrayObject())
+        mark = Highlight(rect=struck, quad_points=ArrayObject())
         mark[NameObject("/Subtype")] = NameObject("/StrikeOut")
         writer.add_annotation(0, mark)
     if password:

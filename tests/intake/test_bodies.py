@@ -97,11 +97,26 @@ def test_a_pdf_is_told_by_its_content_and_read_page_by_page():
     )
 
 
+@pytest.mark.parametrize(
+    ("marks", "text"),
+    [
+        ({"drawing": "9 702.6 m 27 702.6 l S"}, "Has asthma"),
+        ({"drawing": "q 2 0 0 2 0 0 cm 4.5 351.2 9 0.3 re f Q"}, "Has asthma"),
+        ({"struck": (9, 698, 27, 708)}, "Has asthma"),
+        ({"drawing": "9 698.8 m 27 698.8 l S"}, "gout Has asthma"),  # an underline
+        ({"drawing": "0 702.6 m 600 702.6 l S"}, "gout Has asthma"),  # ruled paper
+        ({"drawing": "12 696 m 12 710 l S"}, "gout Has asthma"),  # a cell's border
+    ],
+)
+def test_text_under_a_line_in_a_pdf_is_not_read(marks, text):
+    assert from_bytes(pdf("gout Has asthma", **marks)).text == text
+
+
 UNREADABLE = {
     "scan": pdf(None),
     "page 2 of the PDF is a scan": pdf("Cover", None),
     "password": pdf("a", password="b"),
-    "struck-out": pdf("gout", struck=True),
+    "unpacks": pdf("a", drawing=" " * 40_000_000),
     "damaged": b"%PDF-1.4\n" + SECRET.encode(),
     "cut off": rb"{\rtf1 The patient has no",
     "picture": b"\x89PNG\r\n",

@@ -15,11 +15,13 @@ from chartlens.intake.checks import clean
 from chartlens.intake.layout import Layout
 from chartlens.intake.limits import MAX_NESTING
 
-_LEFT_OUT = frozenset({"del", "title", "script", "style", "template", "xml"})
+_LEFT_OUT = frozenset({"del", "s", "strike", "title", "script", "style", "template", "xml"})
 _STRUCK_CLASS = re.compile(r"strike|struck|line-?through", re.IGNORECASE)
 _WITHHOLDING = {"text-decoration": "line-through", "display": "none", "visibility": "hidden"}
-# libxml2 ends <s> and <strike> at the next paragraph, where a browser goes on striking.
-_STRIKE_TAG = re.compile(r"<(/?)(?:s|strike)(?=[\s>/])", re.IGNORECASE)
+# libxml2 ends these at the next paragraph, where a browser goes on striking; so it gets them
+# under names that it does not know.
+_INLINE = ("s", "strike", "b", "i", "u", "tt", "big", "small")
+_INLINE_TAG = re.compile(rf"<(/?)({'|'.join(_INLINE)})(?=[\s>/])", re.IGNORECASE)
 # It also drops whatever follows the end of the document, such as an appended addendum.
 _DOCUMENT_END = re.compile(r"</(?:body|html)\s*>|<!\[CDATA\[|\]\]>", re.IGNORECASE)
 # A "<" that opens no tag, as in "K <normal, no edema", would swallow the words up to the next ">".
@@ -35,11 +37,13 @@ Styles = dict[Element, dict[str, tuple[tuple[object, ...], bool]]]
 def to_text(markup: str) -> str:
     markup = _LESS_THAN.sub("&lt;", _DOCUMENT_END.sub("", clean(markup)))
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, no_network=True)
-    root = etree.fromstring(_STRIKE_TAG.sub(r"<\1del", markup).encode(), parser)
+    root = etree.fromstring(_INLINE_TAG.sub(r"<\1x-\2", markup).encode(), parser)
     if any(entry.type_name == "ERR_RESOURCE_LIMIT" for entry in parser.error_log):
         raise TooLargeError(f"the HTML is nested more than {MAX_NESTING} deep")
     if root is None:
         return ""
+    for element in root.iter([f"x-{name}" for name in _INLINE]):
+        element.tag = str(element.tag).removeprefix("x-")
     styles = _cascade(root)
 
     def is_left_out(element: Element) -> bool:

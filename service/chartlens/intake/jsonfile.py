@@ -58,7 +58,7 @@ def _values(text: str) -> Iterator[tuple[str, object]]:
     lines = text.split("\n" if "\n" in text.strip() else "\r")
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
     # In an indented document no line at the margin is a whole object.
-    if len(filled) > 1 and not text.lstrip().startswith("[") and _has_object_lines(filled):
+    if len(filled) > 1 and _has_object_lines(filled):
         for number, line in filled:
             try:
                 values = _documents(line, number)
@@ -76,8 +76,8 @@ def _values(text: str) -> Iterator[tuple[str, object]]:
 
 
 def _has_object_lines(filled: list[tuple[int, str]]) -> bool:
-    first = filled[0][1].strip()
-    if first == "{" or first.endswith("["):
+    first, last = filled[0][1].strip(), filled[-1][1].strip()
+    if first in ("{", "[") or (first[0], last[-1]) == ("[", "]") or first.endswith((":[", " [")):
         return False
     return first.endswith("}") or any(
         line.startswith("{") and line.rstrip().endswith("}") for _, line in filled[:100]

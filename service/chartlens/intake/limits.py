@@ -10,6 +10,7 @@ MAX_LOCAL_EXPANDED_BYTES = 4 * 2**30  # the same for a file on the user's own di
 MAX_NESTING = 200  # JSON, XML and HTML elements, and RTF groups
 MAX_WRAPPINGS = 3  # documents inside documents, such as a PDF in a C-CDA in a FHIR attachment
 MAX_PDF_PAGES = 1_000
+MAX_PDF_CONTENT_BYTES = 32 * 2**20  # all of a PDF but its pictures, unpacked
 MAX_TITLE_ROWS = 50  # rows above a table's header
 
 

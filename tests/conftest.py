@@ -1,0 +1,56 @@
+import pytest
+
+from chartlens.settings import Settings
+from chartlens.store.opening import embedded_store, service_store
+from tests.hospital import Commands
+from tests.servers import postgres_server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(params=["postgresql", "sqlite"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        opened = embedded_store(tmp_path, create=True)
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+        opened = service_store(Settings(home=tmp_path, database_url=url), create=True)
+    yield opened
+    opened.engine.dispose()
+
+
+@pytest.fixture
+def commands(tmp_path):
+    return Commands(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def small_folder():
+    from chartlens_workers.models import locate
+    from tests.models import SMALL
+
+    return locate(SMALL)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory, small_folder):
+    """A random Llama with a real tokenizer."""
+    from transformers import AutoTokenizer
+
+    from tests.models import tiny_model
+
+    folder, tokenizer = tmp_path_factory.mktemp("tiny"), AutoTokenizer.from_pretrained(small_folder)
+    tokenizer.save_pretrained(folder)
+    tiny_model("llama", layers=12, vocabulary=len(tokenizer)).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def reader(tiny_folder):
+    from chartlens_workers.reader import Reader
+
+    return Reader(str(tiny_folder), "float32")

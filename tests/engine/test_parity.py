@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from chartlens_workers.engine import attention
+from chartlens_workers.engine.engine import Engine
+from chartlens_workers.engine.loading import load_model
+from chartlens_workers.engine.tree import build_tree
+from tests.models import ARCHITECTURES, plain_logits, tiny_model
+
+ANSWERS = [5, 17, 90]
+
+
+def branching_prompts(trunk=30):
+    """Branches of branches, one prompt twice, and one that is another's beginning."""
+    random = np.random.default_rng(1)
+    start, a, b, c = (random.integers(3, 200, size).tolist() for size in (trunk, 20, 7, 4))
+    return [start + a + b, start + c, start + a + c, start + a, start + c, start + b + a, a]
+
+
+def assert_parity(engine, plain, prompts, answers=ANSWERS):
+    expected = np.array([plain_logits(plain, prompt, answers) for prompt in prompts])
+    np.testing.assert_allclose(engine.read(prompts, answers).logits, expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ARCHITECTURES)
+@pytest.mark.parametrize("trunk", [5, 30, attention.BLOCK_ROWS + 40])
+def test_the_tree_gives_plain_transformers_logits_at_every_layer(kind, trunk):
+    engine = Engine(tiny_model(kind))
+    assert engine.plain_reason is None
+    assert_parity(engine, tiny_model(kind), branching_prompts(trunk))
+    assert_parity(engine, tiny_model(kind), branching_prompts(trunk)[:-1])
+
+
+def test_a_real_model_agrees_at_every_layer(small_folder):
+    loaded = load_model(small_folder, "float32")
+    assert loaded.engine.plain_reason is None
+    turns = [
+        ("Answer Yes or No.", f"Has gout. Denies asthma.\n{sex}Does the patient have {what}?", "")
+        for sex in ("", "The patient is male. ")
+        for what in ("gout", "asthma")
+    ]
+    plain = AutoModelForCausalLM.from_pretrained(small_folder, dtype=torch.float32)
+    answers = loaded.chat.answer_tokens(turns[0], ["Yes", "No"])
+    assert_parity(loaded.engine, plain, loaded.chat.encode(turns), answers)
+
+
+def test_one_pass_computes_each_shared_token_once():
+    engine, passes = Engine(tiny_model("llama")), []
+    engine.model.model.embed_tokens.register_forward_hook(lambda _, ids, __: passes.append(ids[0]))
+    prompts = branching_prompts()
+    engine.read(prompts, ANSWERS)
+    prefixes = {tuple(prompt[: end + 1]) for prompt in prompts for end in range(len(prompt))}
+    assert [ids.numel() for ids in passes] == [len(prefixes)] == [len(build_tree(prompts).tokens)]
+
+
+def test_the_top_token_is_the_models_own_choice():
+    model, prompts = tiny_model("llama"), branching_prompts()
+    expected = [int(model(torch.tensor([prompt])).logits[0, -1].argmax()) for prompt in prompts]
+    assert Engine(model).read(prompts, ANSWERS).top_tokens.tolist() == expected
+
+
+def test_an_architecture_that_cannot_share_takes_the_plain_path_and_says_why():
+    def build():
+        return tiny_model("gemma2", head_dim=8, attn_logit_softcapping=1.0)
+
+    engine, plain, prompts = Engine(build()), build(), branching_prompts()
+    assert "soft cap" in engine.plain_reason
+    plain.set_attn_implementation("eager")
+    expected = [plain_logits(plain, prompt, ANSWERS)[-1] for prompt in prompts]
+    np.testing.assert_allclose(engine.read(prompts, ANSWERS).logits[:, -1], expected, atol=1e-3)
+
+
+def test_the_self_check_catches_a_fast_path_that_disagrees():
+    def ignore_positions(_module, arguments, options):
+        return arguments, options | {"position_ids": None}
+
+    model = tiny_model("llama")
+    model.model.register_forward_pre_hook(ignore_positions, with_kwargs=True)
+    engine = Engine(model)
+    assert "does not agree" in engine.plain_reason
+    assert_parity(engine, tiny_model("llama"), branching_prompts())

@@ -1,0 +1,109 @@
+"""Chartlens as a hospital runs it: the real commands, each in a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+import httpx
+
+from chartlens.vault.envelope import PartHeader, seal_part
+from tests.servers import free_port, redis_server, running, wait_for
+
+ROOT = Path(__file__).parents[1]
+CHARTLENS = [sys.executable, "-m", "chartlens.cli.main"]
+
+
+def rows_in(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+class Commands:
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.settings = {"home": folder / "home", **settings}
+
+    def environment(self, **settings):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("CHARTLENS_")}
+        chosen = self.settings | settings
+        return inherited | {f"CHARTLENS_{k.upper()}": str(v) for k, v in chosen.items()}
+
+    def run(self, *arguments, exits=0, **settings):
+        done = subprocess.run(
+            [*CHARTLENS, *map(str, arguments)],
+            env=self.environment(**settings),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == exits, done.stderr
+        return done
+
+    def rows(self, *arguments, **options):
+        return rows_in(self.run(*arguments, **options).stdout)
+
+    @contextmanager
+    def started(self, *arguments, **settings):
+        command, environment = [*CHARTLENS, *map(str, arguments)], self.environment(**settings)
+        with (
+            (self.folder / f"{arguments[0]}.log").open("a") as log,
+            running(command, env=environment, cwd=self.folder, stdout=log, stderr=log) as process,
+        ):
+            yield process
+
+    def write(self, name, content):
+        (self.folder / name).write_text(content)
+        return self.folder / name
+
+
+class Hospital(Commands):
+    def http(self, token=None):
+        headers = {"Authorization": f"Bearer {token or self.settings['token']}"}
+        return httpx.Client(base_url=self.settings["url"], headers=headers, trust_env=False)
+
+    def token(self, *roles, name=None, **fields):
+        request = {"name": name or uuid4().hex, "roles": roles, **fields}
+        return self.api.post("/v1/tokens", json=request).json()
+
+    def seal(self, content, batch=None, part=1, parts=1, **header):
+        header = PartHeader(batch=batch or uuid4().hex, part=part, parts=parts, **header)
+        return seal_part(content.encode(), header, self.key["jwk"])
+
+    def send(self, content, **header):
+        response = self.api.post("/v1/submissions", content=self.seal(content, **header))
+        assert response.is_success, response.text
+        return response.json()["id"]
+
+    def status(self, batch):
+        return self.api.get(f"/v1/batches/{batch}").json()
+
+    def results(self, batch):
+        wait_for(lambda: self.status(batch)["state"] == "done")
+        return self.api.get(f"/v1/batches/{batch}/results", params={"limit": 500}).json()["rows"]
+
+
+@contextmanager
+def hospital(folder, postgres, **settings):
+    """The API with its scheduler. A test starts a worker if it wants one."""
+    for name in ("redis", "drop", "policies"):
+        (folder / name).mkdir()
+    with ExitStack() as stack:
+        port, redis_port = free_port(), stack.enter_context(redis_server(folder / "redis"))
+        site = Hospital(
+            folder,
+            database_url=postgres.new_database(),
+            redis_url=f"redis://127.0.0.1:{redis_port}/0",
+            url=f"http://127.0.0.1:{port}",
+            drop_dir=folder / "drop",
+            policy_dir=folder / "policies",
+            **settings,
+        )
+        site.settings["token"] = site.run("init").stdout.strip()
+        site.server = stack.enter_context(site.started("serve", "--port", port))
+        site.api = stack.enter_context(site.http())
+        site.key = wait_for(lambda: site.api.get("/v1/public-key").json(), 60, [httpx.ConnectError])
+        yield site

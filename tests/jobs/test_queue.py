@@ -1,0 +1,90 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import func, select, text
+from sqlalchemy.exc import OperationalError
+
+from chartlens.jobs import work
+from chartlens.jobs.batches import batch_status, cancel_batch
+from chartlens.jobs.embedded import file_batch, local_actor
+from chartlens.policy.settings import WindowSettings
+from chartlens.store import queue
+from chartlens.store.tables import answers
+from chartlens_workers.screening import Screener
+from tests.batches import LEASE, POLICY, drain, note, rows, screen
+
+
+def counts(store, batch):
+    return batch_status(store, local_actor(), batch)["counts"]
+
+
+def abandon(store):
+    """A worker that claims a note and is never heard from again."""
+    assignment = work.claim_note(store, timedelta(0), None)
+    with store.write() as tx:
+        assert queue.rescue(tx) == 1
+    return assignment
+
+
+def test_no_two_workers_get_the_same_note(store):
+    file_batch(store, POLICY, [note(f"n{at}") for at in range(40)])
+    with ThreadPoolExecutor(4) as pool:
+        claims = list(pool.map(lambda _: work.claim_note(store, LEASE, None), range(44)))
+    ids = [claim.entry.id for claim in claims if claim]
+    assert len(ids) == len(set(ids)) == 40
+
+
+def test_a_lapsed_lease_is_rescued_and_its_old_holder_can_write_nothing(store, reader):
+    batch = file_batch(store, POLICY, [note()])
+    stale = abandon(store)
+    drain(store, reader)
+    work.set_aside(store, stale, "crashed", None)
+    assert [row["status"] for row in rows(store, batch)] == ["ok"]
+
+
+def test_a_note_that_keeps_killing_its_worker_fails_alone(store, reader):
+    batch = file_batch(store, POLICY, [note(), note("n2")])
+    for _ in range(queue.MAX_ATTEMPTS):
+        abandon(store)
+    drain(store, reader)
+    first, second = rows(store, batch)
+    assert ("every attempt" in first["reason"], second["status"]) == (True, "ok")
+
+
+@pytest.mark.parametrize("event", ["cancelled", "retracted"])
+def test_what_happens_during_the_forward_pass_holds(store, reader, event):
+    batch = file_batch(store, POLICY, [note()])
+
+    def meanwhile(*_):
+        if event == "cancelled":
+            cancel_batch(store, local_actor(), batch)
+        else:
+            file_batch(store, POLICY, [note(text="", state="retracted")])
+
+    with reader.engine.model.model.register_forward_hook(meanwhile):
+        Screener(store, reader, LEASE).screen_next()
+    (row,) = rows(store, batch)
+    assert (row["question"], event in row["reason"]) == (None, True)
+
+
+def test_there_is_no_answer_without_its_audit_record(store, reader):
+    batch = file_batch(store, POLICY, [note()])
+    with store.write() as tx:
+        tx.execute(text("ALTER TABLE audit_decisions RENAME COLUMN route TO broken"))
+    with suppress(OperationalError):  # SQLite's word for a missing column
+        Screener(store, reader, LEASE).screen_next()
+    with store.read() as tx:
+        assert tx.execute(select(func.count()).select_from(answers)).scalar() == 0
+    assert counts(store, batch)["pending"] == 1
+
+
+def test_a_long_note_is_read_whole_in_recorded_windows(store, reader):
+    policy = type(POLICY)(**POLICY.model_dump() | {"window": WindowSettings(tokens=64, overlap=8)})
+    long = " ".join(f"Day {day} was quiet." for day in range(40))
+    (row,) = rows(store, screen(store, reader, note(text=long), policy=policy))
+    plain = [reading for reading in row["readings"] if reading["variant"] == "plain"]
+    assert len(plain) == len(row["probes"]) > 3
+    assert (plain[0]["span"][0], plain[-1]["span"][1]) == (0, len(long))
+    assert row["score"] == max(reading["margins"][-1] for reading in plain)

@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+from chartlens.errors import InputError
+from chartlens.policy.loading import load_policy, named_policy
+from chartlens.policy.schema import Policy
+
+SMALLEST = """\
+name: café
+version: 1.10
+prompt:
+  system: Answer Yes or No.
+  user: "{note} {sex}Has the patient {phrase}?"
+questions:
+  gout: gout
+  no: nitric oxide
+"""
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "p.yaml").write_bytes(text.encode(encoding))
+    return load_policy(str(tmp_path / "p.yaml"))
+
+
+def test_the_shipped_policy_is_validated_for_its_prompt_in_both_precisions():
+    policy = named_policy("comorbidities")
+    assert len(policy.questions) == 16
+    assert {(v.precision, v.prompt_digest) for v in policy.validations} == {
+        ("bfloat16", policy.prompt_digest),
+        ("float32", policy.prompt_digest),
+    }
+
+
+def test_a_stored_policy_comes_back_whole_and_in_order():
+    policy = named_policy("comorbidities")
+    again = Policy.from_document(json.loads(policy.document))
+    assert again.model_dump() == policy.model_dump()
+    assert list(again.questions) == list(policy.questions)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_policy_saved_on_windows_is_the_same_policy(tmp_path, encoding):
+    policy = load(tmp_path, SMALLEST.replace("\n", "\r\n"), encoding)
+    assert (policy.name, policy.version, list(policy.questions)) == ("café", "1.10", ["gout", "no"])
+    assert policy.digest == load(tmp_path, SMALLEST).digest
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SMALLEST + "decidr: tgs", "decidr: there is no such setting"),
+        (SMALLEST + "decider: magic", "decider: .*'greedy', 'bias' or 'tgs'"),
+        (SMALLEST + "  gout: again", "'gout' is given twice"),
+        (SMALLEST + "window: {tokens: 100, overlap: 90}", "at most half"),
+        (SMALLEST + "validations: [gone.json]", "gone.json: No such file"),
+        (SMALLEST.replace("{note}", ""), "needs {note}"),
+        (SMALLEST.replace("{note}", "{note.__class__}"), "unknown placeholder"),
+        (SMALLEST.replace("{sex}", ""), "must mark where"),
+        ("questions: [", "line 1"),
+        ("", "expected a mapping"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path, text)
+
+
+def test_a_name_is_never_a_path():
+    with pytest.raises(InputError, match="unknown policy; the known ones are: comorbidities"):
+        named_policy("../policies/comorbidities")

@@ -1,0 +1,63 @@
+"""docker-compose.yml without Docker: its commands, settings and secrets, as local processes."""
+
+import subprocess
+from contextlib import ExitStack
+
+import yaml
+
+from tests.hospital import ROOT, Commands
+from tests.servers import free_port, redis_server
+
+COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
+SERVICES = COMPOSE["services"]
+
+
+def test_no_container_is_root_holds_a_password_or_has_a_way_out():
+    assert COMPOSE["networks"]["inside"]["internal"]
+    for name, service in SERVICES.items():
+        assert service["user"] not in ("0", "root")
+        assert service["networks"] == (["inside", "door"] if name == "api" else ["inside"])
+        assert ("ports" in service) == (name == "api")
+        assert not [key for key in service.get("environment", ()) if key.endswith(("URL", "WORD"))]
+
+
+def test_its_commands_screen_a_batch_over_tls(tmp_path, postgres, tiny_folder):
+    secrets, port = tmp_path / "secrets", free_port()
+    subprocess.run([ROOT / "deploy/make-secrets", secrets], check=True)
+    here = {
+        "/run/secrets": secrets,
+        "/var/lib/chartlens": tmp_path,
+        "/models/SmolLM3-3B": tiny_folder,
+        "0.0.0.0": "127.0.0.1",
+        "8470": port,
+    }
+
+    def moved(text):
+        inside = next((start for start in here if text.startswith(start)), None)
+        return text.replace(inside, str(here[inside])) if inside else text
+
+    def container(name):
+        settings = {
+            k.removeprefix("CHARTLENS_"): v for k, v in SERVICES[name]["environment"].items()
+        }
+        commands = Commands(tmp_path, **{key: moved(value) for key, value in settings.items()})
+        return commands, [moved(word) for word in SERVICES[name]["command"]]
+
+    with ExitStack() as stack:
+        redis_port = stack.enter_context(
+            redis_server(tmp_path, moved(SERVICES["redis"]["command"][1]))
+        )
+        url = secrets / "chartlens_redis_url"
+        url.write_text(url.read_text().replace("redis:6379", f"127.0.0.1:{redis_port}"))
+        (secrets / "chartlens_database_url").write_text(postgres.new_database())
+        operator, migrate = container("migrate")
+        assert operator.run(*migrate).stdout == operator.run(*migrate).stdout == ""
+        token = operator.run("tokens", "create", "ehr", "--role", "submitter").stdout.strip()
+        for name in ("api", "scheduler", "worker"):
+            commands, command = container(name)
+            stack.enter_context(commands.started(*command))
+        user = Commands(
+            tmp_path, url=f"https://127.0.0.1:{port}", token=token, ca_file=secrets / "tls_cert"
+        )
+        assert "4 answered" in user.run("submit", ROOT / "examples/notes.csv", "--wait").stderr
+    assert "awaiting their seal: 0;" in operator.run("audit", "verify").stdout

@@ -1,0 +1,105 @@
+"""HTTP, PostgreSQL, Redis and a Celery worker with a real model, each in its own process."""
+
+import base64
+import json
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import psycopg
+import pytest
+import redis
+
+from tests.intake.samples import HEADER
+from tests.models import SMALL
+from tests.servers import program, wait_for
+
+MARKER = "Qzxjv7Kwpf"
+NOTES = (
+    f"{HEADER}{MARKER}-n1,{MARKER}-p1,{MARKER} has gout and takes allopurinol.\n"
+    f"{MARKER}-n2,{MARKER}-p2,No complaints. {MARKER}\n"
+    f"{MARKER}-n3,{MARKER}-p2,\n"
+    f"{MARKER}-n4,,{MARKER} has no patient id.\n"
+)
+
+
+@pytest.fixture(scope="module")
+def batch(site):
+    with site.started("worker", "--model", SMALL):
+        done = site.run(
+            "submit", site.write("n.csv", NOTES), "--wait", "--reference", MARKER, exits=1
+        )
+    assert "4 notes: 2 answered, 1 skipped, 1 failed" in done.stderr
+    return done.stdout.strip()
+
+
+def test_the_service_and_the_embedded_run_give_the_same_rows(site, batch):
+    served = site.rows("results", batch, exits=1)
+    embedded = site.rows("screen", "n.csv", "--model", SMALL, exits=1)
+    assert [row["status"] for row in served] == ["ok"] * 32 + ["skipped", "error"]
+    assert [row | {"record": 0} for row in served] == [row | {"record": 0} for row in embedded]
+    assert json.loads(site.run("status", batch, exits=1).stdout)["state"] == "done"
+
+
+def test_the_audit_record_holds_the_whole_decision(site, batch):
+    (record,) = site.rows("audit", "search", "--patient", f"{MARKER}-p1", "--question", "gout")
+    (answer,) = record["body"]["answers"]
+    assert (record["actor"], record["batch"], answer["question"]) == ("admin", batch, "gout")
+    assert record["policy"] == site.status(batch)["policy_digest"]
+    assert record.keys() >= {"model", "precision", "software", "time"}
+    assert answer.keys() >= {"original_answer", "corrected_answer", "answer", "decided_by"}
+    assert [reading["variant"] for reading in answer["readings"]] == ["plain", "male", "female"]
+    assert answer["readings"][0].keys() >= {"route", "steering_layer", "signal", "margins"}
+    assert answer["probes"][0]["flipped"] in (True, False)
+
+
+def test_the_audit_log_is_searched_by_batch_route_and_date(site, batch):
+    def found(**query):
+        page = site.api.post("/v1/audit/search", json={"kind": "note.screened", **query}).json()
+        return [answer for record in page["records"] for answer in record["body"]["answers"]]
+
+    everything, today = found(batch=batch), datetime.now(UTC).date()
+    assert len(everything) == 32
+    for route in ("reinforce", "oppose", "unchanged"):
+        expected = [a for a in everything if any(r["route"] == route for r in a["readings"])]
+        assert found(batch=batch, route=route) == expected
+    assert found(batch=batch, since=str(today - timedelta(1)), until=str(today)) == everything
+    assert found(since=str(today + timedelta(1))) == found(patient="nobody") == []
+
+
+def test_a_stopped_worker_and_a_flushed_redis_lose_nothing(site, batch, tiny_folder):
+    def query(sql):
+        with psycopg.connect(site.settings["database_url"]) as connection:
+            return connection.execute(sql).fetchone()[0]
+
+    notes = "".join(f"m{at},p{at},{'Stable today. ' * 200}\n" for at in range(30))
+    later = site.send(HEADER + notes)
+    with site.started("worker", "--model", tiny_folder) as worker:
+        wait_for(lambda: site.status(later)["counts"]["answered"])
+    assert worker.returncode == 0
+    assert site.status(later)["counts"]["pending"]
+    assert query("SELECT count(*) FROM entries WHERE state <> 'answered' AND attempts > 0") == 0
+    redis.from_url(site.settings["redis_url"]).flushall()
+    with site.started("worker", "--model", tiny_folder):
+        assert len(site.results(later)) == 30 * 16
+    screened = (
+        f"SELECT count(*) FROM audit_records WHERE batch_id = '{later}' AND kind = 'note.screened'"
+    )
+    assert query(screened) == 30
+
+
+def test_the_marker_is_in_no_dump_and_no_log_and_the_log_is_whole(site, batch):
+    site.api.get(f"/v1/batches/{MARKER}")
+    site.api.get(f"/{MARKER}")
+    site.api.post("/v1/submissions", content=NOTES)
+    dump = subprocess.check_output([program("pg_dump"), site.settings["database_url"]])
+    redis.from_url(site.settings["redis_url"]).save()
+    kept = [p for p in site.folder.rglob("*") if p.is_file() and p.suffix != ".csv"]
+    assert {"serve.log", "worker.log", "dump.rdb"} <= {path.name for path in kept}
+    assert b"note.screened" in dump
+    spellings = []
+    for secret in (MARKER.encode(), site.settings["token"].encode()):
+        spellings += [secret, secret.hex().encode()]
+        spellings += [base64.b64encode(secret[at:])[:8] for at in range(3)]
+    for content in (dump, *(path.read_bytes() for path in kept)):
+        assert not [spelling for spelling in spellings if spelling in content]
+    wait_for(lambda: "awaiting their seal: 0;" in site.run("audit", "verify").stdout)

@@ -1,0 +1,46 @@
+"""TGS through the service. The labels are made so that TGS is right, to earn it a validation."""
+
+import json
+import random
+
+import yaml
+
+from tests.batches import POLICY
+from tests.intake.samples import lines
+
+WORDS = ["pain", "fever", "stable", "denies", "knee", "cough", "daily", "mild", "left", "rash"]
+
+
+def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tiny_folder):
+    fields = POLICY.model_dump(mode="json", exclude={"validations"})
+    fields |= {"decider": "tgs", "tgs": {"alpha": 3, "centred": False}}
+    fields["release"] = {"max_break_rate": 0.2}
+    model = ("--model", tiny_folder)
+    words = random.Random(0)
+    notes = [
+        {"note_id": f"n{at}", "patient_id": f"p{at}", "text": " ".join(words.choices(WORDS, k=60))}
+        for at in range(150)
+    ]
+
+    def through(policy, **extra):
+        site.write(f"policies/{policy}.yaml", yaml.safe_dump(fields | extra))
+        return site.results(site.send(lines(*notes), options={"policy": policy, "source": policy}))
+
+    with site.started("worker", *model):
+        before = through("unvalidated")
+        assert {row["decided_by"] for row in before} == {"greedy"}
+        assert all(row["answer"] == row["original_answer"] for row in before)
+
+        labels = [{"labels": {"gout": row["corrected_answer"]}} for row in before]
+        file = site.write("labelled.jsonl", lines(*map(dict.__or__, notes, labels)))
+        site.run("calibrate", file, "--policy", "unvalidated", *model, "--out", "policies/v.json")
+        after = through("validated", validations=["v.json"])
+
+    assert {(row["decided_by"], row["validation"]) for row in after} == {("tgs", "measured")}
+    assert [row["answer"] for row in after] == [row["corrected_answer"] for row in before]
+    changed = [row for row in after if row["answer"] != row["original_answer"]]
+    assert len(site.rows("audit", "search", "--changed")) == len(changed) > 0
+    report = json.loads(
+        site.run("evaluate", file, "--policy", "validated", *model, "--json").stdout
+    )
+    assert (report["released"]["accuracy"], report["released"]["fixes"]) == (1, len(changed))
