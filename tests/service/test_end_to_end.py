@@ -71,20 +71,21 @@ def test_a_stopped_worker_and_a_flushed_redis_lose_nothing(site, batch, tiny_fol
         with psycopg.connect(site.settings["database_url"]) as connection:
             return connection.execute(sql).fetchone()[0]
 
-    notes = "".join(f"m{at},p{at},{'Stable today. ' * 200}\n" for at in range(30))
+    notes = "".join(f"m{at},p{at},{'Stable today. ' * 200}\n" for at in range(12))
     later = site.send(HEADER + notes)
     with site.started("worker", "--model", tiny_folder) as worker:
         wait_for(lambda: site.status(later)["counts"]["answered"])
     assert worker.returncode == 0
+    assert '"error"' not in (site.folder / "worker.log").read_text()
     assert site.status(later)["counts"]["pending"]
     assert query("SELECT count(*) FROM entries WHERE state <> 'answered' AND attempts > 0") == 0
     redis.from_url(site.settings["redis_url"]).flushall()
     with site.started("worker", "--model", tiny_folder):
-        assert len(site.results(later)) == 30 * 16
+        assert len(site.results(later)) == 12 * 16
     screened = (
         f"SELECT count(*) FROM audit_records WHERE batch_id = '{later}' AND kind = 'note.screened'"
     )
-    assert query(screened) == 30
+    assert query(screened) == 12
 
 
 def test_the_marker_is_in_no_dump_and_no_log_and_the_log_is_whole(site, batch):

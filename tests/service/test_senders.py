@@ -41,8 +41,8 @@ def test_the_java_sender_posts_and_drops(site):
 def test_the_mirth_script_sends_a_message_whose_character_set_has_changed(site):
     message = mdm(obx(""), txa={"f12": "Żółć"}, f18="8859/2")
     arguments = site.settings["url"], site.settings["token"], site.key["pem"], "mirth-1", message
-    call = f"print(sendToChartlens.apply(null, {json.dumps(arguments)}))"
-    batch = run(site, "rhino", "-f", EXAMPLES / "mirth_sender.js", "-e", call).strip()
+    call = site.write("call.js", f"print(sendToChartlens.apply(null, {json.dumps(arguments)}))")
+    batch = run(site, "rhino", "-f", EXAMPLES / "mirth_sender.js", call).strip()
     assert [row["note_id"] for row in site.results(batch)] == ["Żółć"]
 
 

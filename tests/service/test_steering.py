@@ -13,9 +13,9 @@ WORDS = ["pain", "fever", "stable", "denies", "knee", "cough", "daily", "mild", 
 
 def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tiny_folder):
     fields = POLICY.model_dump(mode="json", exclude={"validations"})
-    fields |= {"decider": "tgs", "tgs": {"alpha": 3, "centred": False}}
+    fields |= {"decider": "tgs", "tgs": {"alpha": 5, "tau": 3, "centred": False}}
     fields["release"] = {"max_break_rate": 0.2}
-    model = ("--model", tiny_folder)
+    model = ("--model", tiny_folder, "--dtype", "float32")
     words = random.Random(0)
     notes = [
         {"note_id": f"n{at}", "patient_id": f"p{at}", "text": " ".join(words.choices(WORDS, k=60))}

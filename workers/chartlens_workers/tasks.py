@@ -38,6 +38,8 @@ def drain() -> None:
     try:
         while screener().screen_next():
             waker.wake()  # for any idle worker
+    except SystemExit:  # SIGTERM; the note in hand is back in the queue
+        log.info("stopped", action="drain")
     except Exception:  # nothing is lost: the scheduler wakes a worker while notes are queued
         log.exception("the worker cannot go on", action="drain")
 

@@ -1,4 +1,4 @@
-"""PDF bodies with a text layer. pypdf checks the file and reads its form; PDFium reads the pages."""
+"""PDF bodies with a text layer. pypdf checks the file and reads its form; PDFium its pages."""
 
 import io
 import logging
