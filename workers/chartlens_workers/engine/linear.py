@@ -1,17 +1,42 @@
-"""float32 projections on oneDNN: torch's default BLAS runs at half its speed on AMD processors."""
+"""Projections on a CPU, where torch's default kernels are not the fastest."""
 
 import torch
 
 
 class OneDnnLinear(torch.nn.Linear):
+    """float32 on oneDNN: torch's default BLAS runs at half its speed on AMD processors."""
+
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            input, self.weight, self.bias, "none", [], ""
-        )
-        return output
+        return _project(input, self.weight, self.bias)
 
 
-def use_onednn(model: torch.nn.Module) -> None:
+class WidenedLinear(torch.nn.Linear):
+    """bfloat16 without its instructions. Hardware too sums in float32 and rounds once."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        bias = None if self.bias is None else self.bias.float()
+        return _project(input.float(), self.weight.float(), bias).to(input.dtype)
+
+
+def has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def tune_for_cpu(model: torch.nn.Module, precision: str) -> None:
+    if not torch.backends.mkldnn.is_available():
+        return
+    faster: type[torch.nn.Linear]
+    if precision == "float32":
+        faster = OneDnnLinear
+    elif precision == "bfloat16" and not has_bfloat16():
+        faster = WidenedLinear
+    else:
+        return
     for module in model.modules():
         if type(module) is torch.nn.Linear:
-            module.__class__ = OneDnnLinear
+            module.__class__ = faster
+
+
+def _project(input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    output: torch.Tensor = torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    return output

@@ -12,7 +12,7 @@ import transformers
 from .chat import ChatEncoder
 from .engine import Engine
 from .errors import ModelError
-from .linear import use_onednn
+from .linear import has_bfloat16, tune_for_cpu
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 # The files that decide an answer. Sampling settings do not: nothing is sampled.
@@ -63,8 +63,8 @@ def load_model(folder: Path, precision: str = "auto") -> LoadedModel:
         model, report = loaded
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ModelError(f"{folder} lacks weights, such as {min(report['missing_keys'])}")
-        if (device, precision) == ("cpu", "float32") and torch.backends.mkldnn.is_available():
-            use_onednn(model)
+        if device == "cpu":
+            tune_for_cpu(model, precision)
         engine = Engine(model.to(device))
         return LoadedModel(engine, ChatEncoder(tokenizer), digest.result(), precision, device)
 
@@ -73,7 +73,7 @@ def native_precision(device: str) -> str:
     """bfloat16 where the hardware computes in it; emulated, it is slower than float32."""
     if device == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+    return "bfloat16" if has_bfloat16() else "float32"
 
 
 def folder_digest(folder: Path) -> str:
