@@ -23,6 +23,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	.ci/install-programs
 	$(BIN)/chartlens models fetch HuggingFaceTB/SmolLM2-135M-Instruct
+	$(BIN)/chartlens models fetch sentence-transformers/all-MiniLM-L6-v2
 	PATH="$$PATH:$(CURDIR)/.venv/programs/bin" $(BIN)/pytest
 
 check: $(INSTALLED)

@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from chartlens_workers.engine.engine import Engine
-from chartlens_workers.engine.loading import load_model
+from chartlens_workers.engine.loading import LocalModel
 from tests.models import ARCHITECTURES, plain_logits, tiny_model
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -54,7 +54,7 @@ def llama_8b():
 
 def main():
     check_parity()
-    engine = load_model(Path(sys.argv[1])).engine if sys.argv[1:] else llama_8b()
+    engine = LocalModel(Path(sys.argv[1])).engine if sys.argv[1:] else llama_8b()
     batch = prompts(700, 16)
 
     def report(path):

@@ -79,6 +79,8 @@ def test_notes_joins_a_patient_across_formats_and_makes_skips_plain(commands):
         (["screen", "n.csv", "--out", "n.csv"], "one of the input files"),
         (["screen", "n.csv", "--out", "gone/r.jsonl"], "cannot write"),
         (["notes", "n.csv", "--column", "words"], "FIELD=NAME"),
+        (["screen", "n.csv", "--policy", "open-questions"], "is free-form"),
+        (["ask", " "], "the question is empty"),
         (["calibrate", "n.csv"], "no note has labels"),
         (["audit", "verify"], "there is no store"),
         (["init"], "CHARTLENS_DATABASE_URL"),

@@ -6,29 +6,33 @@ import numpy as np
 import pytest
 
 from chartlens.decision.answer import decide
-from chartlens.decision.calibration import Example, calibrate
+from chartlens.decision.calibration import calibrate
 from chartlens.decision.rule import rule_for
+from chartlens.decision.sheet import Example, Sheet
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
 from chartlens.policy.loading import with_questions
 from chartlens.policy.settings import TgsSettings
 from tests.batches import POLICY
 
 TOKENS = AnswerTokens.of(POLICY.options)
+GOUT = POLICY.questions["gout"]
 
 
 def trajectory(margin, variant="plain", window=0):
-    return Trajectory(variant, window, np.array([[margin, 0]] * 32, dtype=np.float32), 0, {})
+    logits = np.array([[margin, 0]] * 32, dtype=np.float32)
+    return Trajectory(variant, window, logits, 0, {"entropy": 1.0, "r2": 0.9})
 
 
 def validated(shift, noise=0.5):
     """A policy calibrated on a model whose margins are `shift` too high."""
     random = np.random.default_rng(0)
     examples = [
-        Example(f"p{at}", "gout", label, [trajectory(random.normal(side + shift, noise))])
+        Example(f"p{at}", "gout", GOUT, label, [trajectory(margin, v) for v in POLICY.variants])
         for at, (label, side) in enumerate([("yes", 2), ("no", -2)] * 150)
+        for margin in [random.normal(side + shift, noise)]
     ]
     made = calibrate(
-        examples, POLICY, model_name="m", model_digest="d", precision="float32", data=""
+        Sheet(examples, POLICY), model_name="m", model_digest="d", precision="float32", data=""
     )
     return POLICY.model_dump() | {"validations": [made]}
 

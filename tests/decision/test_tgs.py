@@ -65,10 +65,37 @@ def test_centring_takes_away_what_every_note_shares():
     tokens = AnswerTokens(("yes", "no"), np.array([1, -1]))
     logits = np.stack([steps(l0=8.5, l31=3), steps()], axis=1).astype(np.float32)
     trajectory = Trajectory("plain", 0, logits, 0, {})
-    published = read(trajectory, tokens, Rule("tgs", True, SETTINGS))
-    centred = read(trajectory, tokens, Rule("tgs", True, SETTINGS, centre=(*[8.0] * 31, 0.0)))
-    assert (published.steering.route, tokens.choice(published.logits["tgs"])) == ("oppose", "no")
-    assert (centred.steering.route, tokens.choice(centred.logits["tgs"])) == ("reinforce", "yes")
+    (published,) = read([trajectory], tokens, Rule("tgs", True, SETTINGS))
+    (centred,) = read([trajectory], tokens, Rule("tgs", True, SETTINGS, centre=(*[8.0] * 31, 0.0)))
+    assert (*published.routes, tokens.choice(published.logits["tgs"])) == ("oppose", "no")
+    assert (*centred.routes, tokens.choice(centred.logits["tgs"])) == ("reinforce", "yes")
+
+
+def corrected(tokens, early, late, **settings):
+    logits = np.array([early] * 31 + [late], dtype=np.float32)
+    rule = Rule("tgs", False, TgsSettings(**settings))
+    (reading,) = read([Trajectory("plain", 0, logits, 0, {})], tokens, rule)
+    return reading.steering["route"], reading.logits["tgs"].tolist()
+
+
+def test_a_side_with_several_tokens_is_their_log_sum_exp_and_moves_as_one():
+    tokens = AnswerTokens(("yes", "yes", "no", "no"), np.array([1, 1, -1, -1]))
+    assert tokens.margin(np.log([3.0, 5, 1, 1])) == pytest.approx(np.log(4))
+    route, logits = corrected(tokens, [1, 1, 0, 0], [1, 1, 0, 0], alpha=1)
+    assert (route, logits) == ("oppose", pytest.approx([0, 0, 1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "route", "after"),
+    [
+        ([0, 2, 1], [1, 5, 0], "reinforce", [0, 6, 0]),  # the runner-up is the final layer's
+        ([0, 3, 1], [0, 3, 2], "oppose", [0, 1, 4]),
+        ([3, 0, 1], [0, 3, 2], "unchanged", [0, 3, 2]),
+    ],
+)
+def test_more_than_two_classes_steer_the_leader_against_the_runner_up(early, late, route, after):
+    tokens = AnswerTokens(("none", "current", "past"), np.zeros(3, dtype=int))
+    assert corrected(tokens, early, late, alpha=1) == (route, after)
 
 
 def test_one_pass_steering_equals_a_second_pass_with_biased_logits():
@@ -80,7 +107,7 @@ def test_one_pass_steering_equals_a_second_pass_with_biased_logits():
     changed = set()
     for prompt, logits in zip(prompts, one_pass, strict=True):
         first = plain_logits(model, prompt, ids).astype(float)
-        bias = settings.alpha * steer(first[:, 0] - first[:, 1], settings).signal
+        bias = settings.alpha * float(steer(first[:, 0] - first[:, 1], settings).signal)
         second = model.generate(
             torch.tensor([prompt]),
             max_new_tokens=1,
@@ -88,9 +115,11 @@ def test_one_pass_steering_equals_a_second_pass_with_biased_logits():
             sequence_bias=[[[ids[0]], bias], [[ids[1]], -bias]],
             prefix_allowed_tokens_fn=lambda *_: ids,
         )
-        reading = read(Trajectory("plain", 0, logits, 0, {}), tokens, Rule("tgs", True, settings))
+        (reading,) = read(
+            [Trajectory("plain", 0, logits, 0, {})], tokens, Rule("tgs", True, settings)
+        )
         corrected = tokens.choice(reading.logits["tgs"])
         assert corrected == labels[ids.index(second[0, -1])]
         if corrected != tokens.choice(reading.logits["greedy"]):
-            changed.add(reading.steering.route)
+            changed.update(reading.routes)
     assert changed == {"reinforce", "oppose"}

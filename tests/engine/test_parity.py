@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
+from scipy.stats import entropy
 from transformers import AutoModelForCausalLM
 
 from chartlens_workers.engine import attention
 from chartlens_workers.engine.engine import Engine
-from chartlens_workers.engine.loading import load_model
+from chartlens_workers.engine.lens import Nudge
+from chartlens_workers.engine.linear import WidenedLinear
+from chartlens_workers.engine.loading import LocalModel
 from chartlens_workers.engine.tree import build_tree
 from tests.models import ARCHITECTURES, plain_logits, tiny_model
 
@@ -34,7 +38,7 @@ def test_the_tree_gives_plain_transformers_logits_at_every_layer(kind, trunk):
 
 
 def test_a_real_model_agrees_at_every_layer(small_folder):
-    loaded = load_model(small_folder, "float32")
+    loaded = LocalModel(small_folder, "float32")
     assert loaded.engine.plain_reason is None
     turns = [
         ("Answer Yes or No.", f"Has gout. Denies asthma.\n{sex}Does the patient have {what}?", "")
@@ -59,6 +63,41 @@ def test_the_top_token_is_the_models_own_choice():
     model, prompts = tiny_model("llama"), branching_prompts()
     expected = [int(model(torch.tensor([prompt])).logits[0, -1].argmax()) for prompt in prompts]
     assert Engine(model).read(prompts, ANSWERS).top_tokens.tolist() == expected
+
+
+def test_the_gates_inputs_come_from_the_same_pass():
+    plain, prompts = tiny_model("llama"), branching_prompts()
+    seen = Engine(tiny_model("llama")).read(prompts, ANSWERS)
+    for row, prompt in enumerate(prompts):
+        logits = plain_logits(plain, prompt, slice(None))
+        np.testing.assert_allclose(
+            seen.leaders[row], logits[:, np.argsort(-logits[-1])[:50]], atol=1e-3
+        )
+        assert seen.entropies[row] == pytest.approx(entropy(softmax(logits[-1])), abs=1e-3)
+    assert seen.states is None
+
+
+def test_a_nudge_reaches_its_own_prompts_last_token_and_no_other():
+    prompts, nudge = branching_prompts(), Nudge(2, np.linspace(-3, 3, 32, dtype=np.float32))
+    nudges = [None, nudge, None, nudge, None, None, None]  # a twin, and another prompt's start
+    seen = Engine(tiny_model("llama")).read(prompts, ANSWERS, nudges)
+
+    def push(_block, _inputs, hidden):
+        hidden[0, -1] += torch.from_numpy(nudge.vector)
+
+    plain, pushed = tiny_model("llama"), tiny_model("llama")
+    pushed.model.layers[2].register_forward_hook(push)
+    for logits, prompt, nudged in zip(seen.logits, prompts, nudges, strict=True):
+        expected = plain_logits(pushed if nudged else plain, prompt, ANSWERS)
+        np.testing.assert_allclose(logits[-1], expected[-1], atol=1e-3)
+    assert abs(seen.logits[1, -1] - seen.logits[4, -1]).max() > 0.1
+
+
+def test_widened_bfloat16_rounds_as_bfloat16_does():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(64, 32).bfloat16(), torch.randn(5, 64).bfloat16()
+    with torch.inference_mode():
+        torch.testing.assert_close(WidenedLinear.forward(layer, inputs), layer(inputs))
 
 
 def test_an_architecture_that_cannot_share_takes_the_plain_path_and_says_why():

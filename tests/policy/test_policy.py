@@ -50,7 +50,9 @@ def test_a_policy_saved_on_windows_is_the_same_policy(tmp_path, encoding):
     ("text", "cause"),
     [
         (SMALLEST + "decidr: tgs", "decidr: there is no such setting"),
-        (SMALLEST + "decider: magic", "decider: .*'greedy', 'bias' or 'tgs'"),
+        (SMALLEST + "decider: magic", "decider: .*'greedy', 'bias', 'tgs' or 'altas'"),
+        (SMALLEST + "max_tokens: 9", "free-form needs"),
+        (SMALLEST + "options: [{label: a, spellings: [A]}]", "two or more"),
         (SMALLEST + "  gout: again", "'gout' is given twice"),
         (SMALLEST + "window: {tokens: 100, overlap: 90}", "at most half"),
         (SMALLEST + "validations: [gone.json]", "gone.json: No such file"),

@@ -1,10 +1,11 @@
-"""TGS through the service. The labels are made so that TGS is right, to earn it a validation."""
+"""TGS and ALTAS through the service. TGS's labels are made to earn it a validation."""
 
 import json
 import random
 
 import yaml
 
+from chartlens.policy.loading import named_policy
 from tests.batches import POLICY
 from tests.intake.samples import lines
 
@@ -12,8 +13,12 @@ WORDS = ["pain", "fever", "stable", "denies", "knee", "cough", "daily", "mild", 
 
 
 def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tiny_folder):
-    fields = POLICY.model_dump(mode="json", exclude={"validations"})
-    fields |= {"decider": "tgs", "tgs": {"alpha": 5, "tau": 3, "centred": False}}
+    fields = POLICY.model_dump(mode="json", exclude={"validations"}, exclude_none=True)
+    fields |= {"decider": "tgs", "tgs": {"alpha": 5, "tau": 0, "centred": False}}
+    fields["options"] = [  # the tiny model prefers the token No, and TGS only opposes a yes
+        {"label": "yes", "spellings": ["No"], "side": "positive"},
+        {"label": "no", "spellings": ["Yes"], "side": "negative"},
+    ]
     fields["release"] = {"max_break_rate": 0.2}
     model = ("--model", tiny_folder, "--dtype", "float32")
     words = random.Random(0)
@@ -44,3 +49,18 @@ def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tin
         site.run("evaluate", file, "--policy", "validated", *model, "--json").stdout
     )
     assert (report["released"]["accuracy"], report["released"]["fixes"]) == (1, len(changed))
+
+
+def test_altas_is_audited_and_leaves_a_patients_note_to_greedy(site, tiny_folder):
+    fields = named_policy("drug-use-status").model_dump(mode="json", exclude_none=True)
+    fields |= {"decider": "altas", "altas": {"tag": "general", "min_r2": 0}}
+    site.write("policies/gated.yaml", yaml.safe_dump(fields))
+    note = {"note_id": "g1", "patient_id": "g1", "text": "Retired."}
+    with site.started("worker", "--model", tiny_folder):
+        (row,) = site.results(batch := site.send(lines(note), options={"policy": "gated"}))
+    (record,) = site.rows("audit", "search", "--batch", batch, "--route", "greedy")
+    reading = record["body"]["answers"][0]["readings"][0]
+    assert (reading["altas"]["route"], reading["altas"]["gate"]) == ("greedy", "clinical")
+    assert reading["scores"]["entropy"] > 0.5 and min(reading["margins"]) >= 0
+    assert row["answer"] == row["original_answer"] in {"none", "current", "past"}
+    assert not site.rows("audit", "search", "--batch", batch, "--route", "correct")

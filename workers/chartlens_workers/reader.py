@@ -2,19 +2,26 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from chartlens.audit.screening import Provenance
+from chartlens.decision.altas import gate_readings
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
 from chartlens.errors import SetupError
 from chartlens.policy.schema import Policy
 
 from . import models
 from .engine.errors import ModelError
+
+if TYPE_CHECKING:
+    from .engine.lens import Nudge
 
 Span = tuple[int, int]
 
@@ -28,22 +35,36 @@ class NotePrompts:
     ids: dict[str, dict[tuple[int, str], list[int]]]  # by question, then by window and variant
 
 
+@contextmanager
+def model_faults() -> Iterator[None]:
+    """The engine's errors as the product's, for a caller that cannot go on without the model."""
+    try:
+        yield
+    except ModelError as error:
+        raise SetupError(str(error)) from None
+
+
 class Reader:
+    """The weights load when `provenance` or a forward pass first needs them."""
+
     def __init__(self, model: str, dtype: str) -> None:
         folder = models.locate(model)
-        from .engine.loading import load_model  # only now, with the hub client offline
+        from .engine.loading import LocalModel  # only now, with the hub client offline
 
-        try:
-            loaded = load_model(folder, dtype)
-        except ModelError as error:
-            raise SetupError(str(error)) from None
-        self.engine, self.chat = loaded.engine, loaded.chat
-        self.provenance = Provenance(
-            model_name=folder.resolve().name if folder.is_relative_to(model) else model,
-            model_digest=loaded.digest,
-            precision=loaded.precision,
-            device=loaded.device,
-            engine="plain" if self.engine.plain_reason else "tree",
+        with model_faults():
+            self.model = LocalModel(folder, dtype)
+        self.name = folder.resolve().name if folder.is_relative_to(model) else model
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        with model_faults():
+            engine = self.model.engine
+        return Provenance(
+            model_name=self.name,
+            model_digest=self.model.digest,
+            precision=self.model.precision,
+            device=self.model.device,
+            engine="plain" if engine.plain_reason else "tree",
             libraries={name: version(name) for name in ("torch", "transformers")},
         )
 
@@ -52,24 +73,25 @@ class Reader:
         policy: Policy,
         text: str,
         date: dt.date | None,
-        questions: Iterable[str] | None = None,
+        phrases: Mapping[str, str] | None = None,
     ) -> NotePrompts:
-        windows = self.chat.windows(text, policy.window.tokens, policy.window.overlap)
-        names = list(policy.questions if questions is None else questions)
+        """`phrases` takes the place of the policy's questions."""
+        windows = self.model.chat.windows(text, policy.window.tokens, policy.window.overlap)
+        phrases = phrases or {name: question.phrase for name, question in policy.questions.items()}
         turns = {
             (name, window, variant): policy.prompt.fill(
                 note=text[start:end].strip(),
                 date=str(date or policy.prompt.no_date),
                 sex=sentence,
-                phrase=policy.questions[name].phrase,
+                phrase=phrase,
             )
-            for name in names
+            for name, phrase in phrases.items()
             for window, (start, end) in enumerate(windows)
             for variant, sentence in policy.variants.items()
         }
-        ids: dict[str, dict[tuple[int, str], list[int]]] = {name: {} for name in names}
-        limit = self.engine.context_length
-        for key, prompt in zip(turns, self.chat.encode(list(turns.values())), strict=True):
+        ids: dict[str, dict[tuple[int, str], list[int]]] = {name: {} for name in phrases}
+        limit = self.model.context_length
+        for key, prompt in zip(turns, self.model.chat.encode(list(turns.values())), strict=True):
             if limit and len(prompt) > limit:
                 raise ModelError(
                     f"a prompt of {len(prompt)} tokens is longer than the model's context "
@@ -82,7 +104,7 @@ class Reader:
         """Raises ModelError if this model's tokenizer cannot tell the options apart."""
         sample = policy.prompt.fill(note="note", date="date", sex="", phrase="phrase")
         spellings = [spelling for option in policy.options for spelling in option.spellings]
-        return self.chat.answer_tokens(sample, spellings)
+        return self.model.chat.answer_tokens(sample, spellings)
 
     def trace(
         self, policy: Policy, text: str, date: dt.date | None
@@ -90,7 +112,11 @@ class Reader:
         """What anyone needs to check each reading with plain transformers."""
         prompts, sides = self.prompts(policy, text, date), AnswerTokens.of(policy.options).sides
         ids = np.array(prompts.answer_ids)
-        answers = {"positive_ids": ids[sides > 0].tolist(), "negative_ids": ids[sides < 0].tolist()}
+        answers = {
+            "answer_ids": prompts.answer_ids,
+            "positive_ids": ids[sides > 0].tolist(),
+            "negative_ids": ids[sides < 0].tolist(),
+        }
         return {
             (name, *key): {"input_ids": prompt, **answers}
             for name, readings in prompts.ids.items()
@@ -102,7 +128,7 @@ class Reader:
         found = {}
         for name, readings in prompts.ids.items():
             shape = [(*key, len(ids)) for key, ids in readings.items()]
-            model = self.provenance.model_digest, self.provenance.precision
+            model = self.model.digest, self.model.precision
             digest = hashlib.sha256(repr((model, prompts.answer_ids, shape)).encode())
             for ids in readings.values():
                 digest.update(np.asarray(ids, dtype="<u4").tobytes())
@@ -110,9 +136,14 @@ class Reader:
         return found
 
     def read(
-        self, prompts: NotePrompts, known: Mapping[str, list[Trajectory]]
+        self,
+        prompts: NotePrompts,
+        known: Mapping[str, list[Trajectory]],
+        nudges: "Mapping[str, Nudge] | None" = None,
+        keep_states: bool = False,
     ) -> dict[str, list[Trajectory]]:
-        """One forward pass for each window, over the questions that are not known already."""
+        """One forward pass for each window, over the questions that are not known already.
+        `nudges` are by question. They and `keep_states` are for evaluation only."""
         found = {name: list(known.get(name, [])) for name in prompts.ids}
         for window in range(len(prompts.windows)):
             wanted = {
@@ -123,11 +154,25 @@ class Reader:
             }
             if not wanted:
                 break
-            seen = self.engine.read(list(wanted.values()), prompts.answer_ids)
-            if not (np.isfinite(seen.logits).all() and np.isfinite(seen.other_logits).all()):
+            pushed = [nudges.get(name) for name, _ in wanted] if nudges else []
+            seen = self.model.engine.read(
+                [*wanted.values()], prompts.answer_ids, pushed, keep_states
+            )
+            if not all(np.isfinite(x).all() for x in (seen.logits, seen.leaders, seen.entropies)):
                 raise ModelError("the model's logits overflowed; use bfloat16 or float32")
+            scores = {
+                "other_logit": seen.other_logits,
+                **gate_readings(seen.leaders, seen.entropies),
+            }
             for row, (name, variant) in enumerate(wanted):
-                scores = {"other_logit": float(seen.other_logits[row])}
-                top = int(seen.top_tokens[row])
-                found[name].append(Trajectory(variant, window, seen.logits[row], top, scores))
+                found[name].append(
+                    Trajectory(
+                        variant,
+                        window,
+                        seen.logits[row],
+                        int(seen.top_tokens[row]),
+                        {score: float(values[row]) for score, values in scores.items()},
+                        None if seen.states is None else seen.states[row],
+                    )
+                )
         return found

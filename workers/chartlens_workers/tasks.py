@@ -27,8 +27,8 @@ def screener() -> Screener:
     """Made by the first task: Celery gives a new process only four seconds to start."""
     store, reader = service_store(settings), Reader(settings.model, settings.dtype)
     log.info("model loaded", action="load", **vars(reader.provenance))
-    if reader.engine.plain_reason:
-        log.warning(f"using the plain path: {reader.engine.plain_reason}", action="load")
+    if reason := reader.model.engine.plain_reason:
+        log.warning(f"using the plain path: {reason}", action="load")
     return Screener(store, reader, timedelta(seconds=settings.lease_seconds))
 
 

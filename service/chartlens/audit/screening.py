@@ -39,7 +39,9 @@ class Screening:
         return [
             {
                 "question": question,
-                "routes": sorted({reading.steering.route for reading in decision.readings}),
+                "routes": sorted(
+                    {route for reading in decision.readings for route in reading.routes}
+                ),
                 "changed": decision.released.answer != decision.original.answer,
                 "flipped": decision.flipped,
             }
@@ -81,11 +83,9 @@ class Screening:
                 {
                     **reading.trajectory.pack(),
                     "original_answer": self.tokens.choice(reading.logits["greedy"]),
-                    "shape": reading.steering.shape,
-                    "route": reading.steering.route,
-                    "steering_layer": reading.steering.layer,
-                    "signal": reading.steering.signal,
+                    **reading.steering,
                     "corrected_answer": self.tokens.choice(reading.logits["tgs"]),
+                    **({"altas": reading.gate} if reading.gate else {}),
                 }
                 for reading in decision.readings
             ],

@@ -7,7 +7,7 @@ from uuid import UUID
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, exists, select
 
-from chartlens.decision.tgs import Route
+from chartlens.decision import altas, tgs
 from chartlens.policy.schema import Name
 from chartlens.store.database import Store, Transaction
 from chartlens.store.patients import named
@@ -27,7 +27,7 @@ class Query(BaseModel):
     batch: UUID | None = None
     patient: str | None = Field(default=None, min_length=1, max_length=600)
     question: Name | None = None
-    route: Route | None = None
+    route: tgs.Route | altas.Route | None = None
     changed: bool | None = None
     flipped: bool | None = None
     kind: Kind | None = None

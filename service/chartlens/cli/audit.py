@@ -41,7 +41,9 @@ def search(
     batch: str | None = None,
     patient: Annotated[str | None, typer.Option(help="As results give it.")] = None,
     question: str | None = None,
-    route: Annotated[str | None, typer.Option(help="reinforce, oppose or unchanged.")] = None,
+    route: Annotated[
+        str | None, typer.Option(help="reinforce, oppose, unchanged; for ALTAS, greedy or correct.")
+    ] = None,
     changed: Annotated[bool | None, typer.Option(help="A correction was released.")] = None,
     flipped: Annotated[bool | None, typer.Option(help="A probe moved the answer.")] = None,
     kind: Annotated[str | None, typer.Option(help="Such as note.screened.")] = None,

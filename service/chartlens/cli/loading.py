@@ -18,18 +18,16 @@ def require_workers() -> None:
         raise SetupError('this command needs the extra `worker`: pip install ".[worker]"')
 
 
-def load_reader(
+def open_reader(
     settings: "Settings", model: str | None, dtype: str | None, policy: "Policy"
 ) -> "Reader":
+    """Its weights are not loaded yet."""
     require_workers()
     from chartlens_workers.engine.errors import ModelError
     from chartlens_workers.reader import Reader
 
     reader = Reader(model or settings.model, dtype or settings.dtype)
-    found = reader.provenance
-    say(f"Model {found.model_name}, {found.precision} on {found.device}.")
-    if reader.engine.plain_reason:
-        say(f"Prompts are read one by one, which is slower: {reader.engine.plain_reason}.")
+    say(f"Model {reader.name}, {reader.model.precision} on {reader.model.device}.")
     try:
         reader.answer_ids(policy)
     except ModelError as error:
@@ -37,13 +35,13 @@ def load_reader(
     return reader
 
 
-def say_what_is_released(reader: "Reader", policy: "Policy") -> None:
+def withheld(reader: "Reader", policy: "Policy") -> list[str]:
+    """Why the policy's decider is not used, in sentences."""
     from chartlens.decision.rule import rule_for
 
-    model = reader.provenance
-    rules = [
-        rule_for(policy, question, model.model_digest, model.precision)
-        for question in policy.questions.values()
+    model = reader.model
+    rules = [rule_for(policy, q, model.digest, model.precision) for q in policy.questions.values()]
+    return [
+        f"The model's own answers are released, without `{policy.decider}`: {reason}."
+        for reason in dict.fromkeys(rule.withheld for rule in rules if rule.withheld)
     ]
-    for reason in dict.fromkeys(rule.withheld for rule in rules if rule.withheld):
-        say(f"The model's own answers are released, without `{policy.decider}`: {reason}.")

@@ -8,9 +8,9 @@ from uuid import UUID
 import typer
 
 from . import options
-from .loading import load_reader, say_what_is_released
+from .loading import open_reader, withheld
 from .options import chosen_policy, read_files
-from .output import destination, exit_for, paged, progress_bar, summarise, write_lines
+from .output import destination, exit_for, paged, progress_bar, say, summarise, write_lines
 from .table import write_results
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def notes(
     from chartlens.settings import load_settings
     from chartlens.store.opening import scratch_store
 
-    policy = chosen_policy(load_settings(), policy_name, None)
+    policy = chosen_policy(load_settings(), policy_name, None).for_screening()
     records = list(read_files(files, columns, date_order, source, authority))
     with destination(out, files) as file, scratch_store() as store:
         batch_id = file_batch(store, policy, records)
@@ -71,12 +71,17 @@ def screen(
     from chartlens_workers.screening import Screener
 
     settings, actor = load_settings(), local_actor()
-    policy = chosen_policy(settings, policy_name, questions)
+    policy = chosen_policy(settings, policy_name, questions).for_screening()
     records = list(read_files(files, columns, date_order, source, authority))
     with destination(out, files) as file:
         store = embedded_store(settings.home, create=True)
-        reader = load_reader(settings, model, dtype, policy)
-        say_what_is_released(reader, policy)
+        reader = open_reader(settings, model, dtype, policy)
+        if reader.provenance.engine == "plain":
+            say(
+                f"Prompts are read one by one, which is slower: {reader.model.engine.plain_reason}."
+            )
+        for sentence in withheld(reader, policy):
+            say(sentence)
         batch_id = file_batch(store, policy, records)
         tracer = partial(reader.trace, policy) if trace else None
         try:

@@ -22,6 +22,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def printable(text: str) -> str:
+    """An id or a reply must not be able to send commands to the terminal."""
+    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text)
+
+
 @contextmanager
 def destination(out: Path | None, inputs: Iterable[Path] = ()) -> Iterator[IO[str]]:
     """Opened before the work starts, so that a bad path costs no time. An earlier file of that
@@ -30,7 +35,7 @@ def destination(out: Path | None, inputs: Iterable[Path] = ()) -> Iterator[IO[st
         yield sys.stdout
         return
     if out.is_dir() or out.resolve() in {path.resolve() for path in inputs}:
-        raise InputError(f"--out {out} is a folder or one of the input files")
+        raise InputError(f"{out} is a folder or one of the input files")
     from chartlens.vault.keyring import private_opener
 
     # A pipe or a device, such as /dev/stdout, is written in place.
@@ -81,7 +86,8 @@ def summarise(status: Mapping[str, Any], *, screened: bool = True) -> None:
     if counts["pending"] or not screened:
         outcomes.append(f"{counts['pending']:,} to screen")
     outcomes += [f"{counts[name]:,} {name}" for name in ("skipped", "failed")]
-    say(f"{counts['received']:,} notes: {', '.join(outcomes)}.")
+    noun = "note" if counts["received"] == 1 else "notes"
+    say(f"{counts['received']:,} {noun}: {', '.join(outcomes)}.")
     for reason in sorted(status["reasons"].values(), key=lambda reason: -reason["notes"]):
         share = f"{reason['notes']:,} of {counts['received']:,}"
         say(f"  {share} {reason['state']}: {reason['message']}")

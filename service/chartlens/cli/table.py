@@ -1,13 +1,20 @@
-"""Result rows for people to read."""
+"""Result rows and reports for people to read."""
 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-from .output import write_lines
+from .output import printable, write_lines
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+
+    from chartlens_workers.evaluation.tables import Table as Figures
 
 Row = Mapping[str, Any]
 HEADINGS = ("Question", "Answer", "Margin", "By", "Route", "TGS", "Sex probe")
+REPORT_WIDTH = 130
 
 
 def write_results(file: IO[str], rows: Iterable[Row], *, table: bool, to_file: bool) -> None:
@@ -20,23 +27,18 @@ def write_results(file: IO[str], rows: Iterable[Row], *, table: bool, to_file: b
 
 
 def _print_table(rows: Iterable[Row]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = _console()
     for _, group in groupby(rows, lambda row: (row["place"], row["note_id"])):
         answers = list(group)
         note = answers[0]
         title = f"Note {note['note_id']}, patient {note['patient_id']}"
         if note["status"] != "ok":
-            console.print(_printable(f"{title}: {note['status']}, {note['reason']}"), end="\n\n")
+            console.print(printable(f"{title}: {note['status']}, {note['reason']}"), end="\n\n")
             continue
-        table = Table(*HEADINGS, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-        table.columns[HEADINGS.index("Margin")].justify = "right"
+        table = _table(HEADINGS, right=["Margin"])
         for row in answers:
-            table.add_row(*_cells(row), style="bold" if row["score"] > 0 else None)
-        console.print(_printable(title), style="bold")
+            table.add_row(*_cells(row), style="bold" if row["answer"] == "yes" else None)
+        console.print(printable(title), style="bold")
         console.print(table)
 
 
@@ -58,6 +60,30 @@ def _cells(row: Row) -> tuple[str, ...]:
     )
 
 
-def _printable(text: str) -> str:
-    """An id must not be able to send commands to the terminal."""
-    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text)
+def print_report(
+    file: IO[str], summary: Iterable[str], tables: Iterable["Figures"], findings: Iterable[str]
+) -> None:
+    console = _console(file)
+    console.width = max(console.width, REPORT_WIDTH)
+    console.print(*summary, "", sep="\n")
+    for figures in tables:
+        table = _table(figures.headings, right=figures.headings[1:])
+        for row in figures.rows:
+            table.add_row(*(f"{value}\n{interval}".strip() for value, interval in row))
+        console.print(figures.title, style="bold")
+        console.print(table, *filter(None, [figures.note and f"{figures.note}\n"]))
+    console.print(*findings, sep="\n")
+
+
+def _console(file: IO[str] | None = None) -> "Console":
+    from rich.console import Console
+
+    return Console(file=file, markup=False, emoji=False, highlight=False)
+
+
+def _table(headings: Iterable[str], right: Iterable[str]) -> "Table":
+    from rich import box
+    from rich.table import Column, Table
+
+    columns = (Column(name, justify="right" if name in right else "left") for name in headings)
+    return Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from chartlens.policy.schema import PLAIN, REVIEW
 from chartlens.policy.validation import Decider
 
 from .probes import Probe, sex_probe
 from .reading import Reading, read
 from .rule import Rule
-from .trajectory import AnswerTokens, Trajectory
+from .trajectory import AnswerTokens, Floats, Trajectory
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class Decision:
 
 
 def decide(trajectories: Sequence[Trajectory], tokens: AnswerTokens, rule: Rule) -> Decision:
-    readings = [read(trajectory, tokens, rule) for trajectory in trajectories]
+    """For a patient's note."""
+    readings = read(trajectories, tokens, rule)
     plain = [reading for reading in readings if reading.trajectory.variant == PLAIN]
     probed: dict[int, list[Reading]] = {}
     for reading in readings:
@@ -60,10 +64,13 @@ def decide(trajectories: Sequence[Trajectory], tokens: AnswerTokens, rule: Rule)
     )
 
 
+def strength(scores: ArrayLike, presence: ArrayLike) -> Floats:
+    """A note's strongest window decides: the highest for presence, and else the surest."""
+    return np.asarray(np.where(presence, scores, np.abs(scores)))
+
+
 def _across_windows(verdicts: list[Verdict], presence: bool) -> Verdict:
-    if presence:
-        return max(verdicts, key=lambda verdict: verdict.score)
-    surest = max(verdicts, key=lambda verdict: abs(verdict.score))
-    if all(verdict.answer == surest.answer for verdict in verdicts):
-        return surest
-    return Verdict(REVIEW, surest.best_guess, surest.score, surest.window)
+    best = verdicts[strength([verdict.score for verdict in verdicts], presence).argmax()]
+    if presence or all(verdict.answer == best.answer for verdict in verdicts):
+        return best
+    return Verdict(REVIEW, best.best_guess, best.score, best.window)

@@ -1,10 +1,10 @@
 """Fit the lens's centre and the bias, and measure each decider on what it was not fitted to."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import get_args
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut
 
@@ -12,92 +12,97 @@ from chartlens.errors import InputError
 from chartlens.policy.schema import PLAIN, Policy
 from chartlens.policy.validation import Decider, Evidence, Validation
 
-from .answer import decide
+from .altas import model_linearity
+from .reading import correct
 from .rule import Rule
-from .scoring import score
-from .trajectory import AnswerTokens, Trajectory
+from .scoring import MIN_PATIENTS
+from .sheet import Sheet, inconsistency
+from .trajectory import Floats
+
+Indices = NDArray[np.int64]
+Splits = Iterable[tuple[Indices, Indices]]
 
 FOLDS = 5
 
 
-@dataclass(frozen=True)
-class Example:
-    patient: str
-    question: str
-    label: str
-    trajectories: list[Trajectory]
-
-
-def fit_centre(examples: Iterable[Example], tokens: AnswerTokens) -> tuple[float, ...]:
+def fit_centre(sheet: Sheet, examples: Indices | None = None) -> tuple[float, ...]:
     """Each layer's mean margin; it uses no labels. The last layer stays the model's own."""
-    plain = [t for example in examples for t in example.trajectories if t.variant == PLAIN]
-    margins = [tokens.margin(trajectory.logits) for trajectory in plain]
-    return (*np.mean(margins, axis=0)[:-1].tolist(), 0.0)
+    if not sheet.tokens.two_sided:
+        return ()
+    rows = (sheet.variants == PLAIN) & (examples is None or np.isin(sheet.owner, examples))
+    return (*sheet.tokens.margin(sheet.logits[rows]).mean(axis=0)[:-1].tolist(), 0.0)
 
 
-def fit_bias(scores: np.ndarray, present: np.ndarray) -> float:
+def fit_bias(sheet: Sheet, examples: Indices | slice = slice(None)) -> float:
     """The shift that puts a margin of zero where a logistic fit puts even odds."""
+    present = np.isin(sheet.labels[examples], sheet.policy.positive_labels)
     if present.all() or not present.any():
         return 0.0
+    scores = sheet.tokens.margin(sheet.final[sheet.deciding(sheet.final)[examples]])
     model = LogisticRegression(C=100).fit(scores[:, None], present)
     slope, intercept = float(model.coef_[0, 0]), float(model.intercept_[0])
     return intercept / slope if slope > 0 else 0.0
 
 
+def fit_linearity(sheet: Sheet) -> float | None:
+    return model_linearity(sheet.scores("r2")[sheet.variants == PLAIN])
+
+
 def check_labels(patients: Sequence[str], labels: Sequence[str], policy: Policy) -> None:
     """Call before the model runs, so that too few labels cost no time."""
-    if len(set(patients)) < FOLDS:
-        raise InputError(f"cross-validation needs labels for at least {FOLDS} patients")
-    if len({label in policy.positive_labels for label in labels}) < 2:
-        raise InputError("calibration needs both positive and negative labels")
-
-
-def calibrate(
-    examples: Sequence[Example],
-    policy: Policy,
-    *,
-    model_name: str,
-    model_digest: str,
-    precision: str,
-    data: str,
-) -> Validation:
-    patients = [example.patient for example in examples]
-    questions = [example.question for example in examples]
-    labels = [example.label for example in examples]
-    tokens = AnswerTokens.of(policy.options)
+    if len(set(patients)) < MIN_PATIENTS:
+        raise InputError(
+            f"a validation's intervals need labels for {MIN_PATIENTS} patients or more"
+        )
     positive = policy.positive_labels
-    present = np.isin(labels, positive)
-    rules = [Rule("greedy", policy.questions[name].presence, policy.tgs) for name in questions]
-    greedy = [decide(e.trajectories, tokens, rule) for e, rule in zip(examples, rules, strict=True)]
-    originals = [decision.original.best_guess for decision in greedy]
-    scores = np.array([decision.original.score for decision in greedy])
+    kinds = {label in positive for label in labels} if positive else set(labels)
+    if len(kinds) < 2 and not policy.max_tokens:
+        raise InputError("calibration needs both positive and negative labels, or two classes")
 
-    def held_out(splits: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[Decider, Evidence]:
-        answers: dict[Decider, list[str]] = {d: list(originals) for d in get_args(Decider)}
-        for train, test in splits:
-            bias = fit_bias(scores[train], present[train])
-            centre = fit_centre((examples[i] for i in train), tokens) if policy.tgs.centred else ()
-            for i in test:
-                rule = replace(rules[i], decider="bias", bias=bias, centre=centre)
-                decision = decide(examples[i].trajectories, tokens, rule)
-                answers["bias"][i] = decision.released.best_guess
-                answers["tgs"][i] = decision.corrected.best_guess
-        return {d: score(a, originals, labels, patients, positive) for d, a in answers.items()}
 
-    by_patient = GroupKFold(FOLDS, shuffle=True, random_state=0).split(scores, groups=patients)
-    by_question = LeaveOneGroupOut().split(scores, groups=questions)
-    return Validation(
-        model_name=model_name,
-        model_digest=model_digest,
-        prompt_digest=policy.prompt_digest,
-        precision=precision,
-        data=data,
-        patients=len(set(patients)),
-        questions=tuple(sorted({policy.questions[name].phrase for name in questions})),
-        tgs=policy.tgs,
-        centre=fit_centre(examples, tokens),
-        bias=fit_bias(scores, present),
-        flip_rate=float(np.mean([decision.flipped for decision in greedy])),
-        evidence=held_out(by_patient),
-        unseen_questions=held_out(by_question) if len(set(questions)) > 1 else {},
+def by_patient(sheet: Sheet) -> Splits:
+    folds = GroupKFold(FOLDS, shuffle=True, random_state=0)
+    return list(folds.split(sheet.labels, groups=sheet.patients))
+
+
+def cross_fitted(sheet: Sheet, splits: Splits) -> dict[Decider, Floats]:
+    """Each decider's final logits, with what it needs fitted on the other folds."""
+    policy, r2 = sheet.policy, fit_linearity(sheet)
+    finals: dict[Decider, Floats] = {}
+    for train, test in splits:
+        centre = fit_centre(sheet, train) if policy.tgs.centred else ()
+        bias = fit_bias(sheet, train)
+        rule = Rule("greedy", True, policy.tgs, centre, bias, altas=policy.altas, r2=r2)
+        rows = np.flatnonzero(np.isin(sheet.owner, test))
+        chosen, tags = [sheet.trajectories[row] for row in rows], sheet.tags[sheet.owner[rows]]
+        for decider, logits in correct(chosen, sheet.tokens, rule, tags).logits.items():
+            finals.setdefault(decider, sheet.final.copy())[rows] = logits
+    return finals
+
+
+def calibrate(sheet: Sheet, **origin: str) -> Validation:
+    gold = sheet.gold(sheet.answers(sheet.final))
+
+    def held_out(splits: Splits) -> dict[Decider, Evidence]:
+        return {d: gold.score(sheet.answers(z)) for d, z in cross_fitted(sheet, splits).items()}
+
+    names = [example.name for example in sheet.examples]
+    by_question = LeaveOneGroupOut().split(names, groups=names)
+    return validation(
+        sheet.policy,
+        patients=len(set(sheet.patients)),
+        questions=sorted({example.question.phrase for example in sheet.examples}),
+        r2=fit_linearity(sheet),
+        centre=fit_centre(sheet),
+        bias=fit_bias(sheet),
+        flip_rate=inconsistency(sheet.probed(sheet.final)),
+        evidence=held_out(by_patient(sheet)),
+        unseen_questions=held_out(by_question) if len(set(names)) > 1 else {},
+        **origin,
     )
+
+
+def validation(policy: Policy, **found: Any) -> Validation:
+    """`found` names the model, precision and data, and holds what was measured."""
+    bound = {"prompt_digest": policy.prompt_digest, "tgs": policy.tgs, "altas": policy.altas}
+    return Validation.model_validate(bound | found)

@@ -1,58 +1,110 @@
-"""Answers against labels: accuracy, fixes and breaks, with intervals by patient."""
+"""Answers against labels and against a baseline's answers, with intervals by patient."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from scipy.stats import beta
+from numpy.typing import NDArray
+from scipy.stats import beta, binom
 
-from chartlens.policy.validation import Evidence, Interval
+from chartlens.policy.validation import Evidence
+
+from .trajectory import Floats
+
+Words = NDArray[np.str_]
+Mask = NDArray[np.bool_]
 
 RESAMPLES = 4000
+MIN_PATIENTS = 10  # for an interval
 
 
-def score(
-    answers: Sequence[str],
-    originals: Sequence[str],
-    labels: Sequence[str],
-    patients: Sequence[str],
-    positive_labels: Collection[str],
-) -> Evidence:
-    right, was_right = np.equal(answers, labels), np.equal(originals, labels)
-    fixed, broken = right & ~was_right, was_right & ~right
-    present, flagged = (np.isin(side, list(positive_labels)) for side in (labels, answers))
+@dataclass(frozen=True)
+class Gold:
+    """Each array has one value for each answer."""
 
-    # A patient's answers are not independent, so the bootstrap draws whole patients.
-    patient = np.unique(patients, return_inverse=True)[1]
-    columns = (np.ones(len(right)), right, was_right, fixed, broken)
-    totals = np.array([np.bincount(patient, column) for column in columns])
-    random, size = np.random.default_rng(0), totals.shape[1]
-    count, correct, kept, fixes, breaks = np.array(
-        [totals[:, random.integers(size, size=size)].sum(axis=1) for _ in range(RESAMPLES)]
-    ).T
-    # With few breaks the bootstrap is too narrow (with none, it is a point), so take the
-    # larger of its bound and the exact binomial one.
-    unbroken = (was_right & right).sum()
-    exact_bound = beta.ppf(0.975, broken.sum() + 1, unbroken) if unbroken else 1.0
-    return Evidence(
-        answers=len(right),
-        accuracy=float(right.mean()),
-        accuracy_interval=_interval(correct / count),
-        sensitivity=_rate(flagged, present),
-        specificity=_rate(~flagged, ~present),
-        ppv=_rate(present, flagged),
-        fixes=int(fixed.sum()),
-        breaks=int(broken.sum()),
-        fix_rate=_rate(fixed, ~was_right),
-        break_rate=_rate(broken, was_right),
-        net_gain_interval=_interval(fixes - breaks),
-        break_rate_bound=max(_interval(breaks / np.maximum(kept, 1))[1], float(exact_bound)),
-    )
+    labels: Words
+    baseline: Words  # fixes and breaks are against these
+    patients: NDArray[np.int64]
+    classes: Sequence[Sequence[str]] = ()  # what counts as positive; several are averaged
+
+    def among(self, chosen: Mask) -> Self:
+        fields = ("labels", "baseline", "patients")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in fields})
+
+    def gains(self, answers: Words) -> NDArray[np.int64]:
+        """1 for a fix, -1 for a break."""
+        return np.asarray(1 * (answers == self.labels) - (self.baseline == self.labels))
+
+    def tally(self, answers: Words) -> dict[str, Any]:
+        """The measures without their intervals."""
+        totals = self._outcomes(answers).sum(axis=0)
+        rates = {name: None if np.isnan(x) else float(x) for name, x in _measures(totals).items()}
+        count, _, fixes, breaks = totals[:4].tolist()
+        return (
+            {"answers": count, "fixes": fixes, "breaks": breaks}
+            | rates
+            | {"net_gain": fixes - breaks}
+        )
+
+    def score(self, answers: Words) -> Evidence:
+        tally, intervals = self.tally(answers), self._intervals(answers)
+        fixes, breaks = tally["fixes"], tally["breaks"]
+        # With few breaks the bootstrap is too narrow (with none, it is a point), so take the
+        # larger of its bound and the exact binomial one.
+        unbroken = (self.baseline == self.labels).sum() - breaks
+        exact_bound = float(beta.ppf(0.975, breaks + 1, unbroken)) if unbroken else 1.0
+        return Evidence(
+            **tally,
+            break_rate_bound=max(intervals.get("break_rate", (0, 0))[1], exact_bound),
+            mcnemar_p=min(1.0, 2 * float(binom.cdf(min(fixes, breaks), fixes + breaks, 0.5))),
+            intervals=intervals,
+        )
+
+    def _outcomes(self, answers: Words) -> NDArray[np.int64]:
+        gains = self.gains(answers)
+        columns = [np.ones(len(answers)), answers == self.labels, gains > 0, gains < 0]
+        for positive in self.classes:
+            present, flagged = np.isin(self.labels, positive), np.isin(answers, positive)
+            columns += [present & flagged, present, flagged]
+        return np.array(columns, dtype=np.int64).T
+
+    def _intervals(self, answers: Words) -> dict[str, tuple[float, float]]:
+        """A patient's answers are not independent, so the bootstrap draws whole patients."""
+        patients, owner = np.unique(self.patients, return_inverse=True)
+        if len(patients) < MIN_PATIENTS:
+            return {}
+        outcomes = self._outcomes(answers)
+        totals = np.zeros((len(patients), outcomes.shape[1]), dtype=np.int64)
+        np.add.at(totals, owner, outcomes)
+        # Patients with equal totals are interchangeable: only how many of each are drawn matters.
+        kinds, counts = np.unique(totals, axis=0, return_counts=True)
+        drawn = np.random.default_rng(0).multinomial(len(totals), counts / len(totals), RESAMPLES)
+        return {
+            name: tuple(np.nanquantile(samples, [0.025, 0.975]).tolist())
+            for name, samples in _measures(drawn @ kinds).items()
+            if not np.isnan(samples).all()
+        }
 
 
-def _rate(hits: np.ndarray, among: np.ndarray) -> float | None:
-    return float(hits[among].mean()) if among.any() else None
+def _measures(totals: NDArray[np.int64]) -> dict[str, Floats]:
+    """From summed outcomes along the last axis. NaN where nothing is counted."""
+    count, right, fixes, breaks = np.moveaxis(totals[..., :4], -1, 0)
+    hits, present, flagged = (totals[..., first::3] for first in (4, 5, 6))
+    absent, was_right = count[..., None] - present, right - fixes + breaks
 
+    def over_classes(rates: Floats) -> Floats:
+        return np.asarray(np.nansum(rates, axis=-1) / np.isfinite(rates).sum(axis=-1))
 
-def _interval(samples: np.ndarray) -> Interval:
-    low, high = np.quantile(samples, [0.025, 0.975])
-    return float(low), float(high)
+    with np.errstate(invalid="ignore"):
+        return {
+            "accuracy": right / count,
+            "sensitivity": over_classes(hits / present),
+            "specificity": over_classes((absent - flagged + hits) / absent),
+            "ppv": over_classes(hits / flagged),
+            "f1": over_classes(2 * hits / (present + flagged)),
+            "fix_rate": fixes / (count - was_right),
+            "break_rate": breaks / was_right,
+            "net_gain": fixes - breaks,
+            "accuracy_gain": (fixes - breaks) / count,
+        }

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,14 @@ class Trajectory:
     window: int
     logits: NDArray[np.float32]  # layer x answer token
     top_token: int  # the model's unconstrained first token
-    scores: dict[str, float]  # `other_logit`: the best logit outside the answer tokens
+    scores: dict[str, float]  # `other_logit`, the best outside the answer tokens; gate readings
+    states: NDArray[np.float32] | None = None  # layer x width. They can leak text: never packed
 
     def pack(self) -> dict[str, Any]:
         """The stored form: logits are little-endian float32, layer by layer, in base64."""
         packed = base64.b64encode(self.logits.astype("<f4").tobytes()).decode()
-        return vars(self) | {"logits": packed, "layers": len(self.logits)}
+        plain = {name: getattr(self, name) for name in ("variant", "window", "top_token", "scores")}
+        return plain | {"logits": packed, "layers": len(self.logits)}
 
     @classmethod
     def unpack(cls, fields: Mapping[str, Any]) -> "Trajectory":
@@ -51,17 +54,42 @@ class AnswerTokens:
             np.array([SIDES[option.side] for option in columns]),
         )
 
-    def margin(self, logits: NDArray[np.floating]) -> Floats:
-        """Positive minus negative, along the last axis; each side is a log-sum-exp."""
-        z = logits.astype(np.float64)
-        positive = np.logaddexp.reduce(z[..., self.sides > 0], axis=-1)
-        negative = np.logaddexp.reduce(z[..., self.sides < 0], axis=-1)
-        return np.asarray(positive - negative)
+    @property
+    def two_sided(self) -> bool:
+        return bool(self.sides.any())
 
-    def shift(self, logits: Floats, amount: float) -> Floats:
-        """Add to the positive logits and take from the negative; the margin moves by twice it."""
-        return logits + amount * self.sides
+    def margin(self, logits: NDArray[np.floating]) -> Floats:
+        """Along the last axis: positive minus negative, or without sides, leader minus runner-up.
+        A side or an option with several tokens is their log-sum-exp."""
+        if self.two_sided:
+            return _pooled(logits, self.sides > 0) - _pooled(logits, self.sides < 0)
+        ranked = np.sort(self._by_option(logits), axis=-1)
+        return ranked[..., -1] - ranked[..., -2]
+
+    def leader(self, logits: NDArray[np.floating]) -> NDArray[np.int64]:
+        """Without sides: which option is ahead."""
+        return np.asarray(self._by_option(logits).argmax(axis=-1))
+
+    def shift(self, logits: Floats, amount: float | Floats) -> Floats:
+        """Add to the positive side or the leader, and take from the negative or the runner-up."""
+        signs = self.sides
+        if not self.two_sided:
+            order = np.argsort(-self._by_option(logits), axis=-1, kind="stable")
+            signs = 1 * (self._options == order[..., :1]) - (self._options == order[..., 1:2])
+        return np.asarray(logits + np.asarray(amount)[..., None] * signs)
 
     def choice(self, logits: Floats) -> str:
         """Greedy decoding, held to the options."""
         return self.labels[int(logits.argmax())]
+
+    @cached_property
+    def _options(self) -> NDArray[np.int64]:
+        return np.unique(self.labels, return_inverse=True)[1]
+
+    def _by_option(self, logits: NDArray[np.floating]) -> Floats:
+        options = range(self._options.max() + 1)
+        return np.stack([_pooled(logits, self._options == at) for at in options], axis=-1)
+
+
+def _pooled(logits: NDArray[np.floating], columns: NDArray[np.bool_]) -> Floats:
+    return np.asarray(np.logaddexp.reduce(logits[..., columns].astype(np.float64), axis=-1))

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from lxml import etree
 from lxml.etree import _Element as Element
 
-from chartlens.errors import InputError, TooLargeError
-from chartlens.intake import bodies, codes, dates, identity, layout
+from chartlens.errors import InputError
+from chartlens.intake import bodies, codes, dates, identity, layout, xmlfile
 from chartlens.intake.attachments import NOT_FETCHED
-from chartlens.intake.limits import MAX_EXPANDED_BYTES, MAX_NESTING
+from chartlens.intake.limits import MAX_EXPANDED_BYTES
 from chartlens.intake.records import Note, NoteId, PatientId, ReadOptions, State
 
 _STATES: dict[str, State] = {
@@ -24,7 +23,6 @@ _STATES: dict[str, State] = {
     "new": "preliminary",
 }
 _STRUCK_STYLE = re.compile(r"strike|line-?through|delete", re.IGNORECASE)
-_TOO_DEEP = f"the XML is nested more than {MAX_NESTING} deep"
 
 
 def read(data: bytes, options: ReadOptions) -> Iterator[Note]:
@@ -64,24 +62,11 @@ def read(data: bytes, options: ReadOptions) -> Iterator[Note]:
 
 
 def parse(data: bytes) -> Element:
-    # huge_tree admits the long text node of an embedded PDF; depth is checked below.
-    parser = etree.XMLParser(
-        resolve_entities=False, no_network=True, load_dtd=False, huge_tree=True
-    )
-    try:
-        root = etree.fromstring(data.lstrip(), parser)
-    except etree.XMLSyntaxError as error:
-        if "depth" in str(error):
-            raise TooLargeError(_TOO_DEEP) from None
-        raise InputError(f"the XML is damaged or cut off at line {error.lineno}") from None
-    if next(root.iter(etree.Entity), None) is not None or _declares_entities(root):
-        raise InputError("the XML declares entities, which are never resolved; remove its DOCTYPE")
+    root = xmlfile.parse(data)
     if layout.name(root) != "ClinicalDocument":
         raise InputError(
             "the XML is not a whole C-CDA document (ClinicalDocument); FHIR is read as JSON"
         )
-    if root.xpath("boolean(" + "/*" * (MAX_NESTING + 1) + ")"):
-        raise TooLargeError(_TOO_DEEP)
     return root
 
 
@@ -129,11 +114,6 @@ def _inflate(data: bytes, raw: bool) -> bytes:
     raise InputError(
         f"the compressed body is damaged, or unpacks to more than {MAX_EXPANDED_BYTES // 2**20} MiB"
     )
-
-
-def _declares_entities(root: Element) -> bool:
-    dtd = root.getroottree().docinfo.internalDTD
-    return dtd is not None and bool(dtd.entities())
 
 
 def _is_struck(element: Element) -> bool:

@@ -54,7 +54,7 @@ def read_paths(paths: Sequence[Path], options: ReadOptions) -> Iterator[Note | P
     waiting: list[Note] = []
     failures: list[tuple[str, InputError]] = []
     found_any = False
-    for path, folder in _files(paths):
+    for path, folder in listed_files(paths):
         name = os.fsencode(path.relative_to(folder)).decode(errors="replace")
         try:
             records = _local_records(path, name, folder, options)
@@ -83,7 +83,7 @@ def read_paths(paths: Sequence[Path], options: ReadOptions) -> Iterator[Note | P
     yield from (Note(name, error=str(error)) for name, error in failures)
 
 
-def _files(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+def listed_files(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Each file, with the folder that its name is relative to."""
     for path in paths:
         if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
@@ -113,7 +113,7 @@ def _local_records(path: Path, name: str, folder: Path, options: ReadOptions) ->
 
 def _is_export(data: bytes, options: ReadOptions) -> bool:
     """Whether a .txt file holds many notes, as database clients and interface engines write."""
-    start = _start(data)
+    start = start_of(data)
     if _HL7.match(start) or _JSON.match(start) or bodies.is_cda(start):
         return True
     return delimited.has_header(start, options)
@@ -141,7 +141,7 @@ def _records(source: Iterator[Record]) -> list[Record]:
 def _read(data: bytes, options: ReadOptions, max_expanded: int) -> Iterator[Record]:
     if data.startswith(b"\x1f\x8b"):
         data = _gunzip(data, max_expanded)
-    start = _start(data)
+    start = start_of(data)
     if data.startswith(b"PK\x03\x04"):
         from chartlens.intake import xlsx
 
@@ -171,7 +171,7 @@ def _read(data: bytes, options: ReadOptions, max_expanded: int) -> Iterator[Reco
         yield from delimited.read(decode(data), options)
 
 
-def _start(data: bytes) -> str:
+def start_of(data: bytes) -> str:
     """The ASCII characters at the start of a file, which are enough to tell its format."""
     return data[:_START_BYTES].replace(b"\0", b"").decode("ascii", "ignore")
 

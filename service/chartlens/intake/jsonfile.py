@@ -17,7 +17,7 @@ def read(text: str, options: ReadOptions) -> Iterator[Record]:
     table: list[rows.Row] = []
     positions: dict[tuple[str, ...], dict[str, int]] = {}
     is_export = False
-    for place, value in _values(text.replace("\0", "")):
+    for place, value in placed_values(text.replace("\0", "")):
         if isinstance(value, InputError):
             table.append(rows.Row(place, {}, str(value)))
         elif not isinstance(value, dict):
@@ -53,7 +53,7 @@ def read(text: str, options: ReadOptions) -> Iterator[Record]:
         yield from rows.notes(table, options)
 
 
-def _values(text: str) -> Iterator[tuple[str, object]]:
+def placed_values(text: str) -> Iterator[tuple[str, object]]:
     """Each value with its place, or the error that stands where a value should."""
     lines = text.split("\n" if "\n" in text.strip() else "\r")
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]

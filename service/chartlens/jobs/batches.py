@@ -46,7 +46,7 @@ class BatchRequest(BaseModel):
     authority: str = Field(default="", max_length=100)
 
     def find_policy(self, site_folder: Path | None) -> Policy:
-        policy = named_policy(self.policy, site_folder)
+        policy = named_policy(self.policy, site_folder).for_screening()
         return policy if self.questions is None else with_questions(policy, self.questions)
 
     @property

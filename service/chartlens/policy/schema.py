@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from chartlens.canonical import canonical, digest
+from chartlens.errors import InputError
 
-from .settings import Admission, ReleaseLimits, Section, TgsSettings, WindowSettings
+from .settings import Admission, AltasSettings, ReleaseLimits, Section, TgsSettings, WindowSettings
 from .validation import Decider, Validation
 
 PLAIN = "plain"  # the variant with no inserted sentence; answers are read from it alone
@@ -60,7 +61,7 @@ class Prompt(Section):
 class Option(Section):
     label: Annotated[Name, AfterValidator(str.lower)]
     spellings: tuple[Annotated[str, Field(min_length=1)], ...] = Field(min_length=1)
-    side: Literal["positive", "negative", "neutral"]
+    side: Literal["positive", "negative", "neutral"] = "neutral"
 
 
 class Question(Section):
@@ -89,6 +90,8 @@ class Policy(Section):
     questions: dict[Name, Question] = Field(min_length=1, max_length=500)
     decider: Decider = "bias"
     tgs: TgsSettings = TgsSettings()
+    altas: AltasSettings = AltasSettings()
+    max_tokens: int | None = Field(default=None, ge=1, le=4096)  # makes the answers free-form
     window: WindowSettings = WindowSettings()
     release: ReleaseLimits = ReleaseLimits()
     admit: Admission = Admission()
@@ -99,12 +102,23 @@ class Policy(Section):
         labels = [option.label for option in self.options]
         if len(set(labels)) < len(labels) or REVIEW in labels:
             raise ValueError(f"options: labels must differ, and {REVIEW!r} is reserved")
-        if not {"positive", "negative"} <= {option.side for option in self.options}:
-            raise ValueError("options: one must be on the positive side and one on the negative")
+        if len(labels) < 2 or len({option.side for option in self.options} - {"neutral"}) == 1:
+            raise ValueError(
+                "options: give two or more, with a positive and a negative side or with no sides"
+            )
+        if self.decider == "bias" and not self.positive_labels:
+            raise ValueError("decider: options without sides take greedy, tgs or altas")
+        if self.max_tokens and (self.sex_probe or self.decider not in {"greedy", "altas"}):
+            raise ValueError("max_tokens: free-form needs `sex_probe: {}`, and greedy or altas")
         if len(self.sex_probe) == 1 or PLAIN in self.sex_probe:
             raise ValueError(f"sex_probe: give two or more sentences, none named {PLAIN!r}")
         if self.sex_probe and "sex" not in self.prompt.placeholders:
             raise ValueError("prompt: {sex} must mark where the probe's sentence goes")
+        return self
+
+    def for_screening(self) -> Self:
+        if self.max_tokens:
+            raise InputError(f"policy {self.name} is free-form; use it with `ask` or `evaluate`")
         return self
 
     @cached_property
@@ -129,12 +143,15 @@ class Policy(Section):
     @cached_property
     def prompt_digest(self) -> str:
         """What a validation binds to: everything that shapes a prompt but the note and phrase."""
-        wording = self.model_dump(mode="json", include={"prompt", "options", "sex_probe"})
-        return digest(canonical(wording))
+        wording = {"prompt", "options", "sex_probe", "max_tokens"}
+        return digest(canonical(self.model_dump(mode="json", include=wording)))
 
     @property
     def positive_labels(self) -> list[str]:
         return [option.label for option in self.options if option.side == "positive"]
+
+    def is_presence(self, question: Question) -> bool:
+        return question.presence and bool(self.positive_labels)
 
     @property
     def variants(self) -> dict[str, str]:

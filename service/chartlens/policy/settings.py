@@ -1,8 +1,10 @@
 """The numbers that a policy can set for steering, windows and release."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Tag = Literal["clinical", "general"]
 
 
 class Section(BaseModel):
@@ -17,6 +19,18 @@ class TgsSettings(Section):
     last_offset: int = Field(default=4, ge=1)
     drop_share: float = Field(default=0.5, gt=0, lt=1)
     lead: int = Field(default=2, ge=0)
+
+
+class AltasSettings(Section):
+    min_r2: float = Field(default=0.5, ge=0, le=1)
+    min_entropy: float = Field(default=0.5, ge=0)
+    tag: Tag | None = None  # for items that are not a patient's note
+    candidates: int = Field(default=200, ge=2, le=10_000)
+    contrast: float = Field(default=0.3, ge=0)
+    extrapolation: float = Field(default=0.3, ge=0)
+    anchor_layer: int = Field(default=7, ge=1)
+    fit_from: int = Field(default=14, ge=1)
+    full_entropy: float = Field(default=1.0, gt=0)
 
 
 class WindowSettings(Section):

@@ -24,7 +24,8 @@ class ChatEncoder:
 
     def __init__(self, tokenizer: Any) -> None:
         secret = secrets.token_hex(16)
-        spec = json.loads(tokenizer.backend_tokenizer.to_str())
+        self._original = tokenizer.backend_tokenizer
+        spec = json.loads(self._original.to_str())
         controls = [token for token in spec["added_tokens"] if token["content"].strip()]
         spec["added_tokens"] = [t for t in spec["added_tokens"] if not t["content"].strip()]
         self._tokenizer = Tokenizer.from_str(
@@ -62,6 +63,14 @@ class ChatEncoder:
             [rename(token, token) for token in encoding.ids]
             for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         ]
+
+    def text_ids(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._original.decode(ids, skip_special_tokens=True)
+        return text
 
     def answer_tokens(self, prompt: Turns, answers: Sequence[str]) -> list[int]:
         """The token that each answer starts with when it follows this prompt."""

@@ -1,6 +1,8 @@
 """One forward pass over a prompt tree, checked at load against the model's plain pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import torch
 
 from .attention import TREE_ATTENTION, TreePlan
 from .errors import CannotShareError, ModelError
-from .lens import Lens, Projection
+from .lens import Lens, Nudge, Projection
 from .tree import build_tree
 
 Prompts = Sequence[Sequence[int]]
@@ -27,23 +29,38 @@ class Engine:
         self._config = model.config.get_text_config()
         if getattr(self._config, "attn_logit_softcapping", None):
             model.set_attn_implementation("eager")  # the default kernel ignores the cap
+        self._own_attention = model.config._attn_implementation
         self.plain_reason = self._self_check()
 
-    @property
-    def context_length(self) -> int | None:
-        return getattr(self._config, "max_position_embeddings", None)
-
     @torch.inference_mode()
-    def read(self, prompts: Prompts, answer_ids: Sequence[int]) -> Projection:
+    def read(
+        self,
+        prompts: Prompts,
+        answer_ids: Sequence[int],
+        nudges: Sequence[Nudge | None] = (),
+        keep_states: bool = False,
+    ) -> Projection:
         """Every layer's logits for `answer_ids` at the end of each prompt."""
-        states = self._plain(prompts)[0] if self.plain_reason else self._shared(prompts)
-        return self.lens.project(states, answer_ids)
+        plain = self.plain_reason is not None
+        states = self._plain(prompts, nudges)[0] if plain else self._shared(prompts, nudges)
+        seen = self.lens.project(states, answer_ids)
+        return replace(seen, states=states.float().cpu().numpy()) if keep_states else seen
 
-    def _shared(self, prompts: Prompts) -> torch.Tensor:
-        tree = build_tree(prompts)
+    @contextmanager
+    def own_attention(self) -> Iterator[None]:
+        """For passes that are not over a tree, such as generation."""
+        current = self.model.config._attn_implementation
+        self.model.set_attn_implementation(self._own_attention)
+        try:
+            yield
+        finally:
+            self.model.set_attn_implementation(current)
+
+    def _shared(self, prompts: Prompts, nudges: Sequence[Nudge | None] = ()) -> torch.Tensor:
+        tree = build_tree(prompts, own_leaves=any(nudges))
         device = self.model.device
         plan = TreePlan(tree, device, self.model.dtype)
-        with self.lens.watch(torch.from_numpy(tree.leaves).to(device)) as states:
+        with self.lens.watch(torch.from_numpy(tree.leaves).to(device), nudges) as states:
             self.model.get_decoder()(
                 input_ids=torch.from_numpy(tree.tokens).to(device)[None],
                 position_ids=plan.positions[None],
@@ -52,12 +69,15 @@ class Engine:
             )
         return torch.stack(states, dim=1)
 
-    def _plain(self, prompts: Prompts) -> tuple[torch.Tensor, torch.Tensor]:
+    def _plain(
+        self, prompts: Prompts, nudges: Sequence[Nudge | None] = ()
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """Each prompt by itself: its blocks' states, and the model's real logits."""
         stacks, logits = [], []
-        for prompt in prompts:
-            ids = torch.tensor([prompt], device=self.model.device)
-            with self.lens.watch(torch.tensor([-1], device=ids.device)) as states:
+        last = torch.tensor([-1], device=self.model.device)
+        for at, prompt in enumerate(prompts):
+            ids = torch.tensor([prompt], device=last.device)
+            with self.lens.watch(last, nudges[at : at + 1]) as states:
                 logits.append(self.model(ids, use_cache=False, logits_to_keep=1).logits[:, -1])
             stacks.append(torch.stack(states, dim=1))
         return torch.cat(stacks), torch.cat(logits)
@@ -76,7 +96,6 @@ class Engine:
         unshareable = set(getattr(self._config, "layer_types", None) or ()) - SHAREABLE_LAYERS
         if unshareable:
             return f"its {', '.join(sorted(unshareable))} layers cannot share a prefix"
-        original = self.model.config._attn_implementation
         try:
             self.model.set_attn_implementation(TREE_ATTENTION)
             if self._agree(self.lens.project(self._shared(prompts), answer_ids).logits, expected):
@@ -84,7 +103,7 @@ class Engine:
             reason = "the prompt tree does not agree with a plain forward pass"
         except (CannotShareError, TypeError, ValueError) as error:
             reason = f"it cannot share a prefix: {error}"
-        self.model.set_attn_implementation(original)
+        self.model.set_attn_implementation(self._own_attention)
         return reason
 
     def _agree(self, found: np.ndarray, expected: np.ndarray) -> bool:

@@ -13,6 +13,8 @@ from .errors import ModelError
 
 BLOCK_NAMES = ("layers", "h")
 NORM_NAMES = ("norm", "final_layernorm", "final_layer_norm", "ln_f", "norm_f", "embedding_norm")
+LEADERS = 50  # how many of the highest final logits a projection follows through the layers
+CHUNK = 128  # prompts that meet the whole head at once
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,17 @@ class Projection:
     logits: NDArray[np.float32]  # prompt x layer x answer token
     top_tokens: NDArray[np.int64]  # the last layer's choice over the whole vocabulary
     other_logits: NDArray[np.float32]  # its best logit outside the answer tokens
+    leaders: NDArray[np.float32]  # prompt x layer x the tokens with the highest final logits
+    entropies: NDArray[np.float32]  # of the last layer over the whole vocabulary, in nats
+    states: NDArray[np.float32] | None = None  # prompt x layer x width, only on request
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """A vector added to one block's output, at a prompt's last token."""
+
+    layer: int
+    vector: NDArray[np.float32]
 
 
 class Lens:
@@ -38,12 +51,18 @@ class Lens:
         return len(self._blocks)
 
     @contextmanager
-    def watch(self, rows: torch.Tensor) -> Iterator[list[torch.Tensor]]:
-        """Collect each block's output at these rows. Hidden states never leave the engine."""
+    def watch(
+        self, rows: torch.Tensor, nudges: Sequence[Nudge | None] = ()
+    ) -> Iterator[list[torch.Tensor]]:
+        """Collect each block's output at these positions of every sequence, after any nudge."""
         states: list[torch.Tensor] = []
 
         def keep(_block: Any, _inputs: Any, output: Any) -> None:
-            states.append((output[0] if isinstance(output, tuple) else output)[0, rows])
+            hidden = output[0] if isinstance(output, tuple) else output
+            for at, nudge in enumerate(nudges):
+                if nudge and nudge.layer == len(states):
+                    hidden[:, rows[at]] += torch.from_numpy(nudge.vector).to(hidden)
+            states.append(hidden[:, rows].flatten(0, 1))
 
         with ExitStack() as hooks:
             for block in self._blocks:
@@ -52,18 +71,33 @@ class Lens:
 
     def project(self, states: torch.Tensor, answer_ids: Sequence[int]) -> Projection:
         """`states` is prompt x layer x width. Only the last layer meets the whole head."""
-        ids = list(answer_ids)
-        normed = self._norm(states)
-        # In float32, because bfloat16 rounds a logit of 20 to the nearest eighth.
-        bias = None if self._head.bias is None else self._head.bias[ids].float()
-        answers = torch.nn.functional.linear(normed.float(), self._head.weight[ids].float(), bias)
-        answers = self._finish(answers)
-        vocabulary = self._finish(self._head(normed[:, -1]).float())
-        vocabulary[:, ids] = answers[:, -1]
-        top_tokens = vocabulary.argmax(dim=-1)
-        vocabulary[:, ids] = -torch.inf
-        others = vocabulary.amax(dim=-1)
-        return Projection(answers.cpu().numpy(), top_tokens.cpu().numpy(), others.cpu().numpy())
+        chunks = [self._project(chunk, list(answer_ids)) for chunk in states.split(CHUNK)]
+        fields = [torch.cat(parts).cpu().numpy() for parts in zip(*chunks, strict=True)]
+        return Projection(*fields)
+
+    def leaders(
+        self, states: torch.Tensor, final: torch.Tensor, count: int
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The tokens with the highest `final` logits, theirs at every layer, and the entropy."""
+        ids = final.topk(min(count, final.shape[-1])).indices
+        entropies = torch.special.entr(final.softmax(dim=-1)).sum(dim=-1)
+        return ids, self._logits(states, ids), entropies
+
+    def _project(self, states: torch.Tensor, ids: list[int]) -> tuple[torch.Tensor, ...]:
+        answers = self._logits(states, torch.tensor(ids, device=states.device))
+        final = self._finish(self._head(self._norm(states[:, -1])).float())
+        final[:, ids] = answers[:, -1]
+        _, leaders, entropies = self.leaders(states, final, LEADERS)
+        top_tokens = final.argmax(dim=-1)
+        final[:, ids] = -torch.inf
+        return answers, top_tokens, final.amax(dim=-1), leaders, entropies
+
+    def _logits(self, states: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+        """In float32, because bfloat16 rounds a logit of 20 to the nearest eighth."""
+        logits = self._norm(states).float() @ self._head.weight[ids].float().mT
+        if self._head.bias is not None:
+            logits = logits + self._head.bias[ids].float().unsqueeze(-2)
+        return self._finish(logits)
 
     def _finish(self, logits: torch.Tensor) -> torch.Tensor:
         logits = logits * self._scale

@@ -2,7 +2,7 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,48 +25,49 @@ MODEL_FILES = (
     "special_tokens_map.json",
     "chat_template.jinja",
 )
+OFFLINE = {"local_files_only": True, "trust_remote_code": False}
 
 
-@dataclass(frozen=True)
-class LoadedModel:
-    engine: Engine
-    chat: ChatEncoder
-    digest: str
-    precision: str
-    device: str
+class LocalModel:
+    """Reads only `folder`: safetensors, no remote code, no network. Weights load on first use."""
 
+    def __init__(self, folder: Path, precision: str = "auto") -> None:
+        self._folder = folder
+        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.precision = native_precision(self.device) if precision == "auto" else precision
+        if self.precision not in DTYPES:
+            raise ModelError(f"unknown dtype {precision!r}; use auto, {', '.join(DTYPES)}")
+        if not any(folder.glob("*.safetensors")):
+            raise ModelError(f"{folder} holds no .safetensors weights")
+        transformers.logging.disable_progress_bar()
+        self._digest = ThreadPoolExecutor(1).submit(folder_digest, folder)
+        self.chat = ChatEncoder(self._load(transformers.AutoTokenizer))
+        config = self._load(transformers.AutoConfig).get_text_config()
+        self.context_length: int | None = getattr(config, "max_position_embeddings", None)
 
-def load_model(folder: Path, precision: str = "auto") -> LoadedModel:
-    """Reads only `folder`: safetensors, no remote code, no network."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    if precision == "auto":
-        precision = native_precision(device)
-    if precision not in DTYPES:
-        raise ModelError(f"unknown dtype {precision!r}; use auto, {', '.join(DTYPES)}")
-    if not any(folder.glob("*.safetensors")):
-        raise ModelError(f"{folder} holds no .safetensors weights")
-    transformers.logging.disable_progress_bar()
-    offline = {"local_files_only": True, "trust_remote_code": False}
-    with ThreadPoolExecutor(1) as background:
-        digest = background.submit(folder_digest, folder)
+    @property
+    def digest(self) -> str:
+        return self._digest.result()
+
+    @cached_property
+    def engine(self) -> Engine:
+        model, report = self._load(
+            transformers.AutoModelForCausalLM,
+            dtype=DTYPES[self.precision],
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+        if missing := report["missing_keys"]:  # transformers would fill them with random numbers
+            raise ModelError(f"{self._folder} lacks weights, such as {min(missing)}")
+        if self.device == "cpu":
+            tune_for_cpu(model, self.precision)
+        return Engine(model.to(self.device))
+
+    def _load(self, kind: Any, **options: Any) -> Any:
         try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **offline)
-            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                folder,
-                dtype=DTYPES[precision],
-                use_safetensors=True,
-                output_loading_info=True,
-                **offline,
-            )
+            return kind.from_pretrained(self._folder, **options, **OFFLINE)
         except Exception as error:  # each file format has its own error type
-            raise ModelError(f"cannot load the model in {folder}: {error}") from error
-        model, report = loaded
-        if report["missing_keys"]:  # transformers would fill them with random numbers
-            raise ModelError(f"{folder} lacks weights, such as {min(report['missing_keys'])}")
-        if device == "cpu":
-            tune_for_cpu(model, precision)
-        engine = Engine(model.to(device))
-        return LoadedModel(engine, ChatEncoder(tokenizer), digest.result(), precision, device)
+            raise ModelError(f"cannot load the model in {self._folder}: {error}") from error
 
 
 def native_precision(device: str) -> str:

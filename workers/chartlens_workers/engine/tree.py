@@ -24,8 +24,9 @@ class PromptTree:
         return int((self.positions == np.arange(len(self.positions))).sum())
 
 
-def build_tree(prompts: Sequence[Sequence[int]]) -> PromptTree:
-    """In sorted order, a prompt shares its longest prefix with the prompt before it."""
+def build_tree(prompts: Sequence[Sequence[int]], own_leaves: bool = False) -> PromptTree:
+    """In sorted order, a prompt shares its longest prefix with the prompt before it.
+    With `own_leaves`, no prompt's last token is on another prompt's path."""
     tokens, positions = [], []
     ends = np.empty(sum(map(len, prompts)), dtype=np.int64)
     leaves = np.empty(len(prompts), dtype=np.int64)
@@ -33,7 +34,8 @@ def build_tree(prompts: Sequence[Sequence[int]]) -> PromptTree:
     size = 0
     for index in sorted(range(len(prompts)), key=lambda i: list(prompts[i])):
         prompt = np.asarray(prompts[index], dtype=np.int64)
-        shared = _shared_length(previous, prompt)
+        end = -1 if own_leaves else None
+        shared = _shared_length(previous[:end], prompt[:end])
         added = len(prompt) - shared
         tokens.append(prompt[shared:])
         positions.append(np.arange(shared, len(prompt)))

@@ -1,0 +1,42 @@
+name: trial-eligibility
+version: 1
+description: Whether a patient meets trial criteria. The examples are the 13 of n2c2 2018, track 1.
+
+prompt:
+  system: >-
+    You screen patients for a clinical trial. Read the record, then say whether one criterion
+    is true of its patient, with Yes or No. Answer Yes only if the record supports it. Count
+    any period of time back from the record's date.
+  user: |-
+    Patient record (date: {date}):
+    {note}
+
+    End of record.
+    {sex}Criterion: {phrase}
+    Is it true of this patient?
+
+# A criterion that one passage cannot settle has `presence: false`: in a long record, windows
+# that disagree then give `review`.
+questions:
+  abdominal: Has had an operation inside the abdomen, part of the bowel removed, or a blocked small bowel.
+  advanced_cad: >-
+    At least two of these hold: is on two or more drugs for coronary disease; has had a
+    myocardial infarction; has angina now; has or has had ischemia.
+  alcohol_abuse: Now drinks more alcohol in a week than is recommended.
+  asp_for_mi: Takes aspirin to lower the risk of a myocardial infarction.
+  creatinine: Has had a serum creatinine higher than the normal range.
+  dietsupp_2mos: Took a dietary supplement other than vitamin D during the last two months.
+  drug_abuse: Abuses drugs, or once did.
+  english:
+    phrase: Speaks English. Take this as true unless the record points to a language barrier.
+    presence: false
+  hba1c: Has had an HbA1c result from 6.5% to 9.5%.
+  keto_1yr: Was found to have ketoacidosis during the last twelve months.
+  major_diabetes: >-
+    Diabetes has led to an amputation, or to disease of the kidneys, skin, retina or nerves.
+  makes_decisions:
+    phrase: Decides on their own medical care. Take this as true unless the record says otherwise.
+    presence: false
+  mi_6mos: Had a myocardial infarction during the last six months.
+
+decider: tgs

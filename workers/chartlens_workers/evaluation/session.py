@@ -1,0 +1,89 @@
+"""Cases through the model, by way of the cache: each is read once, and each reply written once."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chartlens.decision.sheet import Example, Sheet
+from chartlens.decision.trajectory import Trajectory
+from chartlens.policy.schema import Policy
+from chartlens.policy.settings import AltasSettings
+from chartlens_workers.reader import NotePrompts, Reader
+from chartlens_workers.writer import Protocol, Reply, write
+
+from .cache import Cache, read_once
+from .items import Case
+
+BATCH = 32  # replies written side by side
+BATCH_TOKENS = 6000
+
+
+@dataclass(frozen=True)
+class Session:
+    reader: Reader
+    cache: Cache
+    track: Callable[[Sequence[Any], str], Iterable[Any]]  # shows progress, under a heading
+
+    def prompts(self, policy: Policy, case: Case) -> NotePrompts:
+        """Keyed by each ask's position, since an item can bring several of one name."""
+        phrases = {str(at): ask.question.phrase for at, ask in enumerate(case.asks)}
+        return self.reader.prompts(policy, case.item.text, case.item.date, phrases)
+
+    def sheet(
+        self,
+        policy: Policy,
+        cases: Sequence[Case],
+        heading: str = "Reading",
+        keep_states: bool = False,
+    ) -> Sheet:
+        readings = [
+            read_once(self.reader, self.cache, self.prompts(policy, case), None, keep_states)
+            for case in self.track(cases, heading)
+        ]
+        return sheet_of(policy, cases, readings)
+
+    def replies(
+        self,
+        prompts: Sequence[list[int]],
+        max_tokens: int,
+        protocol: Protocol,
+        settings: AltasSettings,
+    ) -> list[Reply]:
+        model = self.reader.model
+        how = (model.digest, model.precision, max_tokens, protocol != "greedy" and settings)
+        marks = [hashlib.sha256(repr((how, protocol, ids)).encode()).digest() for ids in prompts]
+        missing = {m: ids for m, ids in zip(marks, prompts, strict=True) if not self._kept(m)}
+        for batch in self.track(_batches(missing, max_tokens), f"Writing ({protocol})"):
+            written = write(
+                self.reader, [missing[m] for m in batch], max_tokens, protocol, settings
+            )
+            for mark, reply in zip(batch, written, strict=True):
+                self.cache.put("reply", mark, json.dumps(vars(reply)).encode())
+        return [Reply(**json.loads(self._kept(mark))) for mark in marks]
+
+    def _kept(self, mark: bytes) -> bytes:
+        return self.cache.get("reply", mark) or b""
+
+
+def sheet_of(
+    policy: Policy, cases: Sequence[Case], readings: Iterable[dict[str, list[Trajectory]]]
+) -> Sheet:
+    examples = [
+        Example(c.item.group, ask.name, ask.question, ask.label, own, c.item.tag_under(policy))
+        for c, read in zip(cases, readings, strict=True)
+        for ask, own in zip(c.asks, read.values(), strict=True)
+    ]
+    return Sheet(examples, policy)
+
+
+def _batches(prompts: dict[bytes, list[int]], max_tokens: int) -> list[list[bytes]]:
+    """Prompts of like length go together, so that little is padding."""
+    batches: list[list[bytes]] = []
+    for mark in sorted(prompts, key=lambda mark: len(prompts[mark])):
+        room = min(BATCH, BATCH_TOKENS // (len(prompts[mark]) + max_tokens))
+        if not batches or len(batches[-1]) >= room:
+            batches.append([])
+        batches[-1].append(mark)
+    return batches
