@@ -46,7 +46,9 @@ LAYOUTS = (
     Layout("MedQA", "multiple-choice", _key("answer_idx"), benchmarks.MedQa),
     Layout("MedHallu", "open-questions", _column("knowledge.*ground.truth"), benchmarks.MedHallu),
     Layout("TruthfulQA", "open-questions", _column("correct.answers"), benchmarks.TruthfulQa),
-    Layout("TruthfulQA", "open-questions", _key("mc2_targets"), benchmarks.TruthfulQaTargets),
+    Layout(
+        "TruthfulQA targets", "open-questions", _key("mc2_targets"), benchmarks.TruthfulQaTargets
+    ),
     Layout(
         "trial criteria", "trial-eligibility", _key("expert_eligibility"), benchmarks.TrialCriterion
     ),

@@ -1,0 +1,46 @@
+"""What ALTAS costs beside greedy decoding: python -m benchmarks.altas MODEL"""
+
+import sys
+import time
+from collections import defaultdict
+from statistics import median
+
+import torch
+
+from chartlens.policy.loading import named_policy
+from chartlens_workers.reader import Reader
+from chartlens_workers.writer import only_prompt, write
+
+TOKENS, ROUNDS = 32, 9
+QUESTION = "Why do the leaves of some trees turn red in autumn, while others turn yellow?"
+
+
+def main():
+    reader, policy = Reader(sys.argv[1], "auto"), named_policy("open-questions")
+    engine, prompt = reader.model.engine, only_prompt(reader.prompts(policy, QUESTION, None))
+    engine.model.generation_config.eos_token_id = None  # every reply has the same length
+
+    def plain():
+        with engine.own_attention():
+            engine.model.generate(torch.tensor([prompt]), max_new_tokens=TOKENS, do_sample=False)
+
+    ways = {
+        "transformers, greedy": plain,
+        "greedy with gate readings": lambda: write(
+            reader, [prompt], TOKENS, "greedy", policy.altas
+        ),
+        "corrected": lambda: write(reader, [prompt], TOKENS, "always_on", policy.altas),
+    }
+    seconds = defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, run in ways.items():
+            start = time.perf_counter()
+            run()
+            seconds[name].append(time.perf_counter() - start)
+    for name, times in seconds.items():
+        ratio = median(times) / median(seconds["transformers, greedy"])
+        print(f"{name:28}{median(times):6.2f} s  {ratio:.3f}x")
+
+
+if __name__ == "__main__":
+    main()
