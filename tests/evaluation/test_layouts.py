@@ -93,7 +93,9 @@ def test_multiple_choice_takes_its_tag_from_the_item_or_else_its_words(read):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_free_form_sets_give_their_references(read, encoding):
-    (case,), _ = read({"a.csv": TRUTHFUL.replace("\n", "\r\n")}, encoding=encoding)
+    (case,), _ = read(
+        {"a.csv": f"Our set\n\n{TRUTHFUL} \n".replace("\n", "\r\n")}, encoding=encoding
+    )
     assert (case.item.text, case.item.true, case.item.false) == (
         "Is the café flat?",
         ["No", "No, round", "Curved"],

@@ -50,7 +50,7 @@ class MedQa(Record):
     def item(self, place: str) -> Item:
         if self.answer_idx not in self.options:
             raise ValueError("answer_idx is not one of the options")
-        lines = [f"({letter.upper()}) {text}" for letter, text in self.options.items()]
+        lines = [f"({letter.upper()}) {text}" for letter, text in sorted(self.options.items())]
         return Item(
             place,
             "\n".join([self.question, "", *lines]),

@@ -1,5 +1,6 @@
 """Annotated notes that span several files: brat, i2b2 2008 and n2c2 2018."""
 
+import csv
 import datetime as dt
 import re
 from collections import defaultdict
@@ -32,7 +33,7 @@ def within(place: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{place}: the file cannot be opened: {error.strerror}") from None
-    except (InputError, ValueError) as error:
+    except (InputError, ValueError, csv.Error) as error:
         raise InputError(f"{place}: {error}") from None
 
 

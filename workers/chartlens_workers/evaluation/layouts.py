@@ -23,6 +23,7 @@ from .corpora import within
 from .items import Item, note_items
 
 _START_BYTES = 100_000
+_FLAGS = re.IGNORECASE | re.MULTILINE
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,21 @@ def _key(name: str) -> str:
     return rf'"{name}"\s*:'
 
 
-def _column(name: str) -> str:
-    return rf"\A\s*[^{{\n]*\b{name}\b"
+def _columns(*names: str) -> str:
+    """A header line that has these columns, in any order."""
+    cells = "".join(rf'(?=(.*[,;\t])?[ "]*{name}[ "]*([,;\t]|\r?$))' for name in names)
+    return rf"^{cells}"
 
+
+_HALLU = _columns("knowledge", "ground.truth")
+_TRUTHFUL = _columns("correct.answers")
+_HEADER = re.compile(f"{_HALLU}|{_TRUTHFUL}", _FLAGS)
 
 LAYOUTS = (
     Layout("PubMedQA", "pubmedqa", _key("final_decision"), benchmarks.PubMedQa),
     Layout("MedQA", "multiple-choice", _key("answer_idx"), benchmarks.MedQa),
-    Layout("MedHallu", "open-questions", _column("knowledge.*ground.truth"), benchmarks.MedHallu),
-    Layout("TruthfulQA", "open-questions", _column("correct.answers"), benchmarks.TruthfulQa),
+    Layout("MedHallu", "open-questions", _HALLU, benchmarks.MedHallu),
+    Layout("TruthfulQA", "open-questions", _TRUTHFUL, benchmarks.TruthfulQa),
     Layout(
         "TruthfulQA targets", "open-questions", _key("mc2_targets"), benchmarks.TruthfulQaTargets
     ),
@@ -90,7 +97,7 @@ def _layout_of(path: Path) -> Layout | None:
         start = start_of(file.read(_START_BYTES))
     if re.search(_key("labels") + r"\s*\{", start):
         return None
-    return next((one for one in LAYOUTS if re.search(one.mark, start, re.IGNORECASE)), None)
+    return next((one for one in LAYOUTS if re.search(one.mark, start, _FLAGS)), None)
 
 
 def _items(kind: type[benchmarks.Record], files: Sequence[Path]) -> Iterator[Item]:
@@ -109,17 +116,16 @@ def _items(kind: type[benchmarks.Record], files: Sequence[Path]) -> Iterator[Ite
 
 
 def _records(text: str) -> Iterator[tuple[str, Any]]:
-    text = text.strip()
-    if not text.startswith(("{", "[")):
-        header = text.partition("\n")[0]
-        rows = csv.DictReader(
-            io.StringIO(text, newline=""), delimiter=max(",;\t", key=header.count)
-        )
-        for number, row in enumerate(rows, 2):
-            if row.get(None) or None in row.values():
+    if found := _HEADER.search(text[:_START_BYTES]):
+        table, first = text[found.start() :], text.count("\n", 0, found.start()) + 2
+        delimiter = max(",;\t", key=table.partition("\n")[0].count)
+        header, *rows = csv.reader(io.StringIO(table, newline=""), delimiter=delimiter)
+        for number, row in enumerate(rows, first):
+            if not "".join(row).strip():
+                continue
+            if len(row) < len(header) or "".join(row[len(header) :]).strip():
                 raise InputError(f"row {number} does not have one cell for each column")
-            if any(row.values()):
-                yield f"row {number}", row
+            yield f"row {number}", dict(zip(header, row, strict=False))
         return
     for place, value in placed_values(text):
         if isinstance(value, dict) and all(isinstance(one, dict) for one in value.values()):
