@@ -36,3 +36,6 @@ questions:
   venous_insufficiency: venous insufficiency
 
 decider: bias
+
+validations:
+  - validations/smollm3-3b-float32.json
