@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 
 from tests.hospital import ROOT
 
@@ -11,7 +12,7 @@ NOTE_CHARS = 3000
 def notes(count):
     """Yields (note id, patient id, text); a patient has five notes."""
     with (ROOT / "examples/notes.csv").open() as file:
-        words = " ".join(row["text"] for row in csv.DictReader(file)).split()
+        words = re.findall("[A-Za-z0-9]+", " ".join(row["text"] for row in csv.DictReader(file)))
     pick = random.Random(0)
     lines = [" ".join(pick.choices(words, k=14))[:74].ljust(74, ".") for _ in range(5000)]
     for at in range(count):

@@ -13,8 +13,12 @@ COUNT = 1000
 FIELDS = ("note_id", "patient_id", "text")
 
 
-def each_line(template, text):
-    return "".join(template.format(escape(line)) for line in text.split("\n"))
+def each_line(template, text, spell=escape):
+    return "".join(template.format(spell(line)) for line in text.split("\n"))
+
+
+def rtf(text):
+    return "{\\rtf1 " + each_line("{}\\par ", text, str) + "}"
 
 
 def files(rows):
@@ -35,7 +39,7 @@ def files(rows):
         "xlsx": [samples.workbook([FIELDS, *rows])],
         "FHIR, plain text": attached(str, "text/plain"),
         "FHIR, HTML": attached(lambda text: each_line("<p>{}</p>", text), "text/html"),
-        "FHIR, RTF": attached(lambda text: "{\\rtf1 " + each_line("{}\\par ", text) + "}", "rtf"),
+        "FHIR, RTF": attached(rtf, "text/rtf"),
         "FHIR, PDF": attached(samples.pdf, "application/pdf"),
         "HL7 v2, an OBX a line": ["".join(message(name, text) for name, _, text in rows)],
         "C-CDA": [samples.cda(each_line("<paragraph>{}</paragraph>", row[2])) for row in rows],
