@@ -67,6 +67,13 @@ def test_few_patients_give_no_interval_and_nothing_counted_gives_no_rate():
     )
 
 
+def test_a_perfect_score_on_few_positives_has_a_wide_interval():
+    labels = np.array(["yes"] * 2 + ["no"] * 98)
+    intervals = Gold(labels, labels, np.arange(100), [["yes"]]).score(labels).intervals
+    for measure, count in (("sensitivity", 2), ("specificity", 98)):
+        assert intervals[measure] == pytest.approx(tuple(binomtest(count, count).proportion_ci()))
+
+
 @pytest.mark.parametrize("presence", [True, False])
 def test_a_sheet_answers_long_notes_as_the_service_does(presence):
     random, question = np.random.default_rng(0), Question(phrase="gout", presence=presence)

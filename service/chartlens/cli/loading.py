@@ -42,6 +42,6 @@ def withheld(reader: "Reader", policy: "Policy") -> list[str]:
     model = reader.model
     rules = [rule_for(policy, q, model.digest, model.precision) for q in policy.questions.values()]
     return [
-        f"The model's own answers are released, without `{policy.decider}`: {reason}."
+        f"The model's own answers are released, without the {policy.decider} correction: {reason}."
         for reason in dict.fromkeys(rule.withheld for rule in rules if rule.withheld)
     ]

@@ -58,7 +58,7 @@ def ask(
     with model_faults():
         found = answer(reader, policy, text, domain.tag(text, policy.altas.tag, tag))
     if found["withheld"]:
-        say(f"This is the model's own answer, without `{policy.decider}`: {found['withheld']}.")
+        say(f"This is the model's own answer, without ALTAS: {found['withheld']}.")
     if found["cut_short"]:
         say(f"It stops at the policy's max_tokens, {policy.max_tokens}.")
     print(json.dumps(found) if as_json else "\n".join(map(printable, found["answer"].split("\n"))))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 HEADINGS = ("Question", "Answer", "Margin", "By", "Route", "TGS", "Sex probe")
-REPORT_WIDTH = 130
+REPORT_WIDTH = 140
 
 
 def write_results(file: IO[str], rows: Iterable[Row], *, table: bool, to_file: bool) -> None:

@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 
 RESAMPLES = 4000
 MIN_PATIENTS = 10  # for an interval
+GAINS = ("net_gain", "accuracy_gain")  # the measures that are not shares
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Gold:
     def score(self, answers: Words) -> Evidence:
         tally, intervals = self.tally(answers), self._intervals(answers)
         fixes, breaks = tally["fixes"], tally["breaks"]
-        # With few breaks the bootstrap is too narrow (with none, it is a point), so take the
-        # larger of its bound and the exact binomial one.
+        # With few breaks the bootstrap is too narrow, so take the larger of its bound and
+        # the exact binomial one.
         unbroken = (self.baseline == self.labels).sum() - breaks
         exact_bound = float(beta.ppf(0.975, breaks + 1, unbroken)) if unbroken else 1.0
         return Evidence(
@@ -80,11 +81,17 @@ class Gold:
         # Patients with equal totals are interchangeable: only how many of each are drawn matters.
         kinds, counts = np.unique(totals, axis=0, return_counts=True)
         drawn = np.random.default_rng(0).multinomial(len(totals), counts / len(totals), RESAMPLES)
-        return {
-            name: tuple(np.nanquantile(samples, [0.025, 0.975]).tolist())
-            for name, samples in _measures(drawn @ kinds).items()
-            if not np.isnan(samples).all()
-        }
+        intervals = {}
+        by_patient = _measures(totals)
+        for name, samples in _measures(drawn @ kinds).items():
+            if counted := int(np.isfinite(by_patient[name]).sum()):
+                low, high = np.nanquantile(samples, [0.025, 0.975]).tolist()
+                # All right or all wrong resamples to a point; the exact binomial bound does not.
+                if name not in GAINS and low == high and low in (0, 1):
+                    exact = 0.025 ** (1 / counted)
+                    low, high = (exact, 1.0) if low else (0.0, 1 - exact)
+                intervals[name] = low, high
+        return intervals
 
 
 def _measures(totals: NDArray[np.int64]) -> dict[str, Floats]:

@@ -50,7 +50,7 @@ def summary(report: Fields) -> list[str]:
     about, released = report["about"], report["released"]
     value, interval = _cell(released, "accuracy")
     lines = [
-        f"{about['layout']}: {released['answers']:,} answers from {about['items']:,} items; "
+        f"{released['answers']:,} answers from {about['items']:,} items ({about['layout']}); "
         f"policy {about['policy']}, model {about['model']} in {about['precision']}.",
         f"Released answers are right {value} of the time"
         + (f" (95% interval {interval})." if interval else "."),
@@ -172,10 +172,10 @@ def _cell(row: Fields, measure: str) -> tuple[str, str]:
         if measure == "mcnemar_p":
             return "<0.001" if value < 0.001 else f"{value:.3f}"
         if measure == "net_gain":
-            return f"{round(value):+,}"
+            return f"{round(value):+,}" if round(value) else "0"
         return f"{value:,}" if measure in COUNTS else f"{value:.1%}"
 
     if row.get(measure) is None:
         return "", ""
     interval = " to ".join(map(spelled, row.get("intervals", {}).get(measure, ())))
-    return spelled(row[measure]), interval.replace("%", "")
+    return spelled(row[measure]), interval.replace("%", "").replace("100.0", "100")
