@@ -9,6 +9,7 @@ import pytest
 from chartlens.decision.sheet import Example, Sheet
 from chartlens.decision.trajectory import Trajectory
 from chartlens.policy.schema import Policy
+from chartlens_workers.engine.tree import build_tree
 from chartlens_workers.evaluation import activation, baselines, fixed_choice
 from chartlens_workers.evaluation.items import Item, Label, cases
 from chartlens_workers.evaluation.tgs_study import Lens, as_the_paper_scores
@@ -111,12 +112,24 @@ def test_a_run_resumes_and_a_finished_one_never_loads_the_weights(session, tiny_
     session.sheet(POLICY, labelled(5))
     passes = []
     embedding = session.reader.model.engine.model.get_input_embeddings()
-    with embedding.register_forward_hook(lambda *_: passes.append(1)):
-        first = fixed_choice.report(session, POLICY, labelled(12))
-    assert len(passes) == 7 + 1  # and the content-free note
+    with embedding.register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel())):
+        session.sheet(POLICY, labelled(12))
+    unread = [session.prompts(POLICY, case).ids["0"].values() for case in labelled(12)[5:]]
+    assert passes == [len(build_tree([ids for own in unread for ids in own]).tokens)]
+    first = fixed_choice.report(session, POLICY, labelled(12))
     fresh = Reader(str(tiny_folder), "float32")
     assert fixed_choice.report(replace(session, reader=fresh), POLICY, labelled(12)) == first
     assert "engine" not in vars(fresh.model)
+
+
+def test_items_that_share_a_pass_read_as_they_do_alone(session):
+    policy = Policy.model_validate(POLICY.model_dump() | {"window": {"tokens": 16, "overlap": 4}})
+    own = labelled(3)
+    own[1] = replace(own[1], item=replace(own[1].item, text=" ".join(texts(4))))
+    alone = [session.reader.read(session.prompts(policy, case), {})["0"] for case in own]
+    assert len(alone[1]) > len(alone[0])
+    expected = [trajectory.logits for trajectories in alone for trajectory in trajectories]
+    np.testing.assert_allclose(session.sheet(policy, own).logits, expected, atol=1e-3)
 
 
 def test_states_are_kept_only_on_request(session):

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from chartlens.decision.sheet import Example, Sheet
@@ -18,6 +18,9 @@ from .items import Case
 
 BATCH = 32  # replies written side by side
 BATCH_TOKENS = 6000
+PASS_TOKENS = 2500  # items join a forward pass until it has about this many
+
+Readings = dict[str, list[Trajectory]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,8 @@ class Session:
         heading: str = "Reading",
         keep_states: bool = False,
     ) -> Sheet:
-        readings = [
-            read_once(self.reader, self.cache, self.prompts(policy, case), None, keep_states)
-            for case in self.track(cases, heading)
-        ]
+        prompts = (self.prompts(policy, case) for case in self.track(cases, heading))
+        readings = [own for group in _passes(prompts) for own in self._together(group, keep_states)]
         return sheet_of(policy, cases, readings)
 
     def replies(
@@ -63,19 +64,36 @@ class Session:
                 self.cache.put("reply", mark, json.dumps(vars(reply)).encode())
         return [Reply(**json.loads(self._kept(mark))) for mark in marks]
 
+    def _together(self, group: list[NotePrompts], keep_states: bool) -> list[Readings]:
+        """Several items in one tree, which computes their shared instructions once."""
+        ids = {f"{at} {name}": own.ids[name] for at, own in enumerate(group) for name in own.ids}
+        merged = replace(max(group, key=lambda own: len(own.windows)), ids=ids)
+        read = read_once(self.reader, self.cache, merged, None, keep_states)
+        return [{name: read[f"{at} {name}"] for name in own.ids} for at, own in enumerate(group)]
+
     def _kept(self, mark: bytes) -> bytes:
         return self.cache.get("reply", mark) or b""
 
 
-def sheet_of(
-    policy: Policy, cases: Sequence[Case], readings: Iterable[dict[str, list[Trajectory]]]
-) -> Sheet:
+def sheet_of(policy: Policy, cases: Sequence[Case], readings: Iterable[Readings]) -> Sheet:
     examples = [
         Example(c.item.group, ask.name, ask.question, ask.label, own, c.item.tag_under(policy))
         for c, read in zip(cases, readings, strict=True)
         for ask, own in zip(c.asks, read.values(), strict=True)
     ]
     return Sheet(examples, policy)
+
+
+def _passes(items: Iterable[NotePrompts]) -> Iterator[list[NotePrompts]]:
+    group, size = [], 0
+    for prompts in items:
+        group.append(prompts)
+        size += max(len(ids) for readings in prompts.ids.values() for ids in readings.values())
+        if size >= PASS_TOKENS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _batches(prompts: dict[bytes, list[int]], max_tokens: int) -> list[list[bytes]]:
