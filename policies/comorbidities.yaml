@@ -38,4 +38,5 @@ questions:
 decider: bias
 
 validations:
+  - validations/smollm3-3b-bfloat16.json
   - validations/smollm3-3b-float32.json
