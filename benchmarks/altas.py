@@ -7,11 +7,13 @@ from statistics import median
 
 import torch
 
+from chartlens.decision.altas import gate_readings
 from chartlens.policy.loading import named_policy
+from chartlens_workers.engine.lens import LEADERS
 from chartlens_workers.reader import Reader
 from chartlens_workers.writer import only_prompt, write
 
-TOKENS, ROUNDS = 32, 9
+TOKENS, ROUNDS = 32, 5
 QUESTION = "Why do the leaves of some trees turn red in autumn, while others turn yellow?"
 
 
@@ -22,13 +24,24 @@ def main():
 
     def plain():
         with engine.own_attention():
-            engine.model.generate(torch.tensor([prompt]), max_new_tokens=TOKENS, do_sample=False)
+            engine.model.generate(
+                torch.tensor([prompt], device=head.device), max_new_tokens=TOKENS, do_sample=False
+            )
 
+    @torch.inference_mode()
+    def gate_alone():
+        _, leaders, entropies = engine.lens.leaders(states, final, LEADERS)
+        gate_readings(leaders.cpu().numpy(), entropies.cpu().numpy())
+
+    head = engine.model.get_output_embeddings().weight
+    states = torch.randn(1, engine.lens.layers, head.shape[1]).to(head)
+    final = torch.randn(1, len(head)).to(head.device)
     ways = {
         "transformers, greedy": plain,
         "greedy with gate readings": lambda: write(
             reader, [prompt], TOKENS, "greedy", policy.altas
         ),
+        "the gate readings alone": gate_alone,
         "corrected": lambda: write(reader, [prompt], TOKENS, "always_on", policy.altas),
     }
     seconds = defaultdict(list)
@@ -39,7 +52,7 @@ def main():
             seconds[name].append(time.perf_counter() - start)
     for name, times in seconds.items():
         ratio = median(times) / median(seconds["transformers, greedy"])
-        print(f"{name:28}{median(times):6.2f} s  {ratio:.3f}x")
+        print(f"{name:28}{median(times):7.3f} s  {ratio:.4f}x")
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def test_what_happens_during_the_forward_pass_holds(store, reader, event):
         else:
             file_batch(store, POLICY, [note(text="", state="retracted")])
 
-    with reader.engine.model.model.register_forward_hook(meanwhile):
+    with reader.model.engine.model.model.register_forward_hook(meanwhile):
         Screener(store, reader, LEASE).screen_next()
     (row,) = rows(store, batch)
     assert (row["question"], event in row["reason"]) == (None, True)

@@ -1,7 +1,7 @@
 """Searching the log. A search is itself recorded, with the patients whose answers it showed."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -27,7 +27,7 @@ class Query(BaseModel):
     batch: UUID | None = None
     patient: str | None = Field(default=None, min_length=1, max_length=600)
     question: Name | None = None
-    route: tgs.Route | altas.Route | None = None
+    route: Literal[tgs.Route, altas.Route] | None = None
     changed: bool | None = None
     flipped: bool | None = None
     kind: Kind | None = None
