@@ -3,24 +3,22 @@ version: 1
 description: Illicit or recreational drug use in three classes (none, current, past).
 
 prompt:
-  system: >-
-    You abstract social histories. Read the note, then give the status of one habit of its
-    patient in one word. Current: the patient does it now. Past: the patient did it and has
-    stopped. None: the note denies it. Unknown: the note does not mention it.
+  system: You abstract social histories. Read the note, then answer in one word.
   user: |-
     Note (date: {date}):
     {note}
 
     End of note.
-    {sex}What is the patient's status for {phrase}?
+    {sex}Is the patient's use of {phrase} current, past, denied or unmentioned?
+  reply: The patient's use is
 
 options:
-  - {label: none, spellings: [None, Unknown]}
-  - {label: current, spellings: [Current]}
-  - {label: past, spellings: [Past]}
+  - {label: none, spellings: [" denied", " unmentioned"]}
+  - {label: current, spellings: [" current"]}
+  - {label: past, spellings: [" past"]}
 
 questions:
-  drug_use: illicit or recreational drugs
+  drug_use: illicit or recreational drugs (not tobacco or alcohol)
 
 decider: tgs
 tgs: {alpha: 1.5, tau: 0.5}

@@ -3,23 +3,21 @@ version: 1
 description: Whether a social history records illicit or recreational drug use, now or in the past.
 
 prompt:
-  system: >-
-    You abstract social histories. Read the note, then give the status of one habit of its
-    patient in one word. Current: the patient does it now. Past: the patient did it and has
-    stopped. None: the note denies it. Unknown: the note does not mention it.
+  system: You abstract social histories. Read the note, then answer in one word.
   user: |-
     Note (date: {date}):
     {note}
 
     End of note.
-    {sex}What is the patient's status for {phrase}?
+    {sex}Is the patient's use of {phrase} current, past, denied or unmentioned?
+  reply: The patient's use is
 
 options:
-  - {label: yes, spellings: [Current, Past], side: positive}
-  - {label: no, spellings: [None, Unknown], side: negative}
+  - {label: yes, spellings: [" current", " past"], side: positive}
+  - {label: no, spellings: [" denied", " unmentioned"], side: negative}
 
 questions:
-  drug_use: illicit or recreational drugs
+  drug_use: illicit or recreational drugs (not tobacco or alcohol)
 
 decider: tgs
 tgs: {alpha: 1.0, tau: 0.75}
