@@ -3,16 +3,16 @@ version: 1
 description: A yes or no research question about an abstract. An item's text holds both.
 
 prompt:
-  system: You appraise biomedical studies. Reply with one word, Yes or No.
+  system: >-
+    You appraise biomedical studies. Answer the research question as the authors would conclude
+    from their results: Yes if the results bear it out, No if they show the opposite or no effect.
   user: |-
     {note}
-
     {phrase}
 
 sex_probe: {}
 
 questions:
-  answer: Going by the study's results, is the answer to that question Yes or No?
+  answer: Give the authors' conclusion in one word, Yes or No.
 
-decider: tgs
 tgs: {alpha: 1.0, tau: 0.75}

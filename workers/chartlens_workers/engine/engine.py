@@ -17,13 +17,14 @@ Prompts = Sequence[Sequence[int]]
 
 SHAREABLE_LAYERS = {"full_attention", "sliding_attention"}
 # Root-mean-square error that the self-check allows, as a share of the logits' own size.
-TOLERANCE = {torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 8e-2}
+TOLERANCE = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 8e-2, "int8": 8e-2}
 
 
 class Engine:
     """`plain_reason` says why prompts are read one by one; it is None on the fast path."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, precision: str = "float32") -> None:
+        self._tolerance = TOLERANCE[precision]
         self.model = model.eval()
         self.lens = Lens(model)
         self._config = model.config.get_text_config()
@@ -109,4 +110,4 @@ class Engine:
     def _agree(self, found: np.ndarray, expected: np.ndarray) -> bool:
         errors = np.linalg.norm((found - expected).reshape(len(found), -1), axis=1)
         sizes = np.linalg.norm(expected.reshape(len(found), -1), axis=1)
-        return bool((errors <= TOLERANCE[self.model.dtype] * sizes).all())
+        return bool((errors <= self._tolerance * sizes).all())

@@ -26,7 +26,7 @@ def tune_for_cpu(model: torch.nn.Module, precision: str) -> None:
     if not torch.backends.mkldnn.is_available():
         return
     faster: type[torch.nn.Linear]
-    if precision == "float32":
+    if precision in ("float32", "int8"):
         faster = OneDnnLinear
     elif precision == "bfloat16" and not has_bfloat16():
         faster = WidenedLinear

@@ -12,9 +12,16 @@ import transformers
 from .chat import ChatEncoder
 from .engine import Engine
 from .errors import ModelError
+from .int8 import has_int8, quantise
 from .linear import has_bfloat16, tune_for_cpu
+from .memory import reuse_freed_memory
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+DTYPES = {
+    "float32": torch.float32,
+    "bfloat16": torch.bfloat16,
+    "float16": torch.float16,
+    "int8": "auto",  # loaded as stored, then quantised
+}
 # The files that decide an answer. Sampling settings do not: nothing is sampled.
 MODEL_FILES = (
     "*.safetensors",
@@ -37,6 +44,8 @@ class LocalModel:
         self.precision = native_precision(self.device) if precision == "auto" else precision
         if self.precision not in DTYPES:
             raise ModelError(f"unknown dtype {precision!r}; use auto, {', '.join(DTYPES)}")
+        if self.precision == "int8" and not (self.device == "cpu" and has_int8()):
+            raise ModelError("int8 runs only on a CPU with AVX-512 VNNI; use another dtype")
         if not any(folder.glob("*.safetensors")):
             raise ModelError(f"{folder} holds no .safetensors weights")
         transformers.logging.disable_progress_bar()
@@ -60,8 +69,11 @@ class LocalModel:
         if missing := report["missing_keys"]:  # transformers would fill them with random numbers
             raise ModelError(f"{self._folder} lacks weights, such as {min(missing)}")
         if self.device == "cpu":
+            reuse_freed_memory()
+            if self.precision == "int8":
+                quantise(model)
             tune_for_cpu(model, self.precision)
-        return Engine(model.to(self.device))
+        return Engine(model.to(self.device), self.precision)
 
     def _load(self, kind: Any, **options: Any) -> Any:
         try:

@@ -140,4 +140,5 @@ class SocialHistory(Record):
 
 
 def _about(passages: list[str], question: str) -> str:
-    return f"Abstract: {' '.join(passages)}\n\nResearch question: {question}"
+    """The question comes first too, since a model reads each word knowing only the earlier ones."""
+    return f"Title: {question}\nAbstract: {' '.join(passages)}\n\nResearch question: {question}"
