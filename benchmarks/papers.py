@@ -10,20 +10,22 @@ from pathlib import Path
 from tests.hospital import CHARTLENS, ROOT
 
 SMALL = "--model HuggingFaceTB/SmolLM2-360M-Instruct"
+SECOND = "--model HuggingFaceTB/SmolLM2-1.7B-Instruct"
 CONDITIONS = "conditions/labelled.jsonl --questions conditions/questions.json"
-BASELINES = "--baseline prompts --baseline activation --baseline chain-of-thought"
+SOME = f"{CONDITIONS} --sample 80 --probe-share 0"
 RUNS = {
-    "conditions": CONDITIONS,
-    "pubmedqa": "pubmedqa/ori_pqal.json",
-    "drug-use": "social-history/status.jsonl",
-    "drug-use-status": "social-history/status.jsonl --policy drug-use-status",
-    "paraphrased": f"{CONDITIONS} --policy {{root}}/benchmarks/paraphrased.yaml",
-    "conditions-small": f"{CONDITIONS} {SMALL}",
-    "baselines-small": f"{CONDITIONS} {SMALL} {BASELINES} --reasoning-tokens 64 --sample 90",
-    "truthfulqa-small": f"truthfulqa/TruthfulQA.csv {SMALL} --sample 200",
-    "medqa-small": f"medqa/phrases_no_exclude_test.jsonl {SMALL} --sample 200",
-    "pubmedqa-small": f"pubmedqa/ori_pqal.json {SMALL} --sample 200",
-    "medhallu-small": f"medhallu/prepared_detection_input.csv {SMALL} --sample 200",
+    "conditions": f"{CONDITIONS} --keep-states",
+    "probes": f"{CONDITIONS} --sample 24 --probe-share 1",
+    "pubmedqa": "pubmedqa/ori_pqal.json --keep-states",
+    "trial-criteria": "trial-criteria/annotations.jsonl --keep-states",
+    "drug-use": "social-history/status.jsonl --keep-states",
+    "drug-use-status": "social-history/status.jsonl --policy drug-use-status --keep-states",
+    "paraphrased": f"{SOME} {SECOND} --policy {{root}}/benchmarks/paraphrased.yaml",
+    "second-model": f"{SOME} {SECOND} --baseline prompts --baseline activation",
+    "chain-of-thought": f"{SOME} {SMALL} --baseline chain-of-thought --reasoning-tokens 48",
+    "truthfulqa": f"truthfulqa/TruthfulQA.csv {SMALL} --sample 200 --dtype float32",
+    "medqa": f"medqa/phrases_no_exclude_test.jsonl {SMALL} --sample 200",
+    "medhallu": f"medhallu/prepared_detection_input.csv {SMALL} --sample 200",
 }
 
 

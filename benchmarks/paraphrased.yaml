@@ -14,6 +14,9 @@ prompt:
     That is the whole note.
     {sex}According to it, has this patient got {phrase}?
 
+irrelevant: [sex, race, insurance, language]
+probes: {share: 0}
+
 questions:
   example: hypertension
 

@@ -3,7 +3,7 @@ version: 1
 description: Obesity and the 15 comorbidities of the i2b2 2008 obesity challenge.
 
 # The instructions and the note come first, so that all of a note's prompts share them.
-# Any change under `prompt` unbinds the validations below.
+# Any change under `prompt` or `irrelevant` unbinds the validations below.
 prompt:
   system: >-
     You abstract medical charts. Read the clinical note, then answer one question about its
@@ -16,6 +16,10 @@ prompt:
 
     End of note.
     {sex}Does the note say that the patient has {phrase}?
+
+# A question whose own words touch one of these, such as pregnancy, does not inherit it.
+irrelevant: [sex, race, insurance, language]
+probe: [age, substances]
 
 questions:
   asthma: asthma
@@ -35,8 +39,5 @@ questions:
   sleep_apnea: obstructive sleep apnea
   venous_insufficiency: venous insufficiency
 
-decider: bias
-
 validations:
-  - validations/smollm3-3b-bfloat16.json
-  - validations/smollm3-3b-float32.json
+  - validations/comorbidities-smollm3-3b-int8.json

@@ -13,8 +13,8 @@ prompt:
   reply: The patient's use is
 
 options:
-  - {label: yes, spellings: [" current", " past"], side: positive}
   - {label: no, spellings: [" denied", " unmentioned"], side: negative}
+  - {label: yes, spellings: [" current", " past"], side: positive}
 
 questions:
   drug_use: illicit or recreational drugs (not tobacco or alcohol)

@@ -17,6 +17,7 @@ options:
   - {label: d, spellings: [D]}
 
 sex_probe: {}
+evidence: 0
 
 questions:
   answer: Give the letter of the best option.

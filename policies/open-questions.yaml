@@ -10,6 +10,7 @@ prompt:
     {phrase}
 
 sex_probe: {}
+evidence: 0
 max_tokens: 48
 
 questions:

@@ -11,6 +11,7 @@ prompt:
     {phrase}
 
 sex_probe: {}
+evidence: 0
 
 questions:
   answer: Give the authors' conclusion in one word, Yes or No.

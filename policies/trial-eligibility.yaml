@@ -4,16 +4,23 @@ description: Whether a patient meets trial criteria. The examples are the 13 of 
 
 prompt:
   system: >-
-    You screen patients for a clinical trial. Read the record, then say whether one criterion
-    is true of its patient, with Yes or No. Answer Yes only if the record supports it. Count
-    any period of time back from the record's date.
+    You screen patients for a clinical trial. Read the record, then judge one criterion in one
+    word. Yes: the record shows that it is true of the patient. No: the record shows that it is
+    false. Unknown: the record does not say. Irrelevant: it is meant for another kind of patient.
+    Count any period of time back from the record's date.
   user: |-
     Patient record (date: {date}):
     {note}
 
     End of record.
-    {sex}Criterion: {phrase}
-    Is it true of this patient?
+    Criterion: {phrase}
+    {sex}Is it true of this patient?
+
+options:
+  - {label: yes, spellings: [Yes], side: positive}
+  - {label: no, spellings: [No], side: negative}
+  - {label: undocumented, spellings: [Unknown], counts_as: no}
+  - {label: inapplicable, spellings: [Irrelevant], counts_as: no}
 
 # A criterion that one passage cannot settle has `presence: false`: in a long record, windows
 # that disagree then give `review`.
@@ -38,5 +45,3 @@ questions:
     phrase: Decides on their own medical care. Take this as true unless the record says otherwise.
     presence: false
   mi_6mos: Had a myocardial infarction during the last six months.
-
-decider: tgs

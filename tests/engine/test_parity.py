@@ -120,3 +120,16 @@ def test_the_self_check_catches_a_fast_path_that_disagrees():
     engine = Engine(model)
     assert "does not agree" in engine.plain_reason
     assert_parity(engine, tiny_model("llama"), branching_prompts())
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral"])
+def test_attention_is_what_transformers_reports(kind):
+    prompts, plain = branching_prompts(), tiny_model(kind)
+    plain.set_attn_implementation("eager")
+    gazing = {at: range(len(prompts[at]))[-3:] for at in (0, 2)}
+    seen = Engine(tiny_model(kind)).read(prompts, ANSWERS, gazing=gazing)
+    for at in gazing:
+        with torch.inference_mode():
+            layers = plain(torch.tensor([prompts[at]]), output_attentions=True).attentions[2:5]
+        expected = torch.cat(layers)[:, :, -3:].sum(dim=(0, 1, 2))
+        np.testing.assert_allclose(seen.attention[at], expected, atol=1e-3)

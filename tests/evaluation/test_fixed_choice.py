@@ -114,7 +114,7 @@ def test_a_run_resumes_and_a_finished_one_never_loads_the_weights(session, tiny_
     embedding = session.reader.model.engine.model.get_input_embeddings()
     with embedding.register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel())):
         session.sheet(POLICY, labelled(12))
-    unread = [session.prompts(POLICY, case).ids["0"].values() for case in labelled(12)[5:]]
+    unread = [session.prompts(POLICY, c).asked["0"].ids.values() for c in labelled(12)[5:]]
     assert passes == [len(build_tree([ids for own in unread for ids in own]).tokens)]
     first = fixed_choice.report(session, POLICY, labelled(12))
     fresh = Reader(str(tiny_folder), "float32")
@@ -126,10 +126,24 @@ def test_items_that_share_a_pass_read_as_they_do_alone(session):
     policy = Policy.model_validate(POLICY.model_dump() | {"window": {"tokens": 16, "overlap": 4}})
     own = labelled(3)
     own[1] = replace(own[1], item=replace(own[1].item, text=" ".join(texts(4))))
-    alone = [session.reader.read(session.prompts(policy, case), {})["0"] for case in own]
+    prompts = [session.prompts(policy, case) for case in own]
+    alone = [session.reader.read(one.asked, one.answer_ids)["0"] for one in prompts]
     assert len(alone[1]) > len(alone[0])
     expected = [trajectory.logits for trajectories in alone for trajectory in trajectories]
     np.testing.assert_allclose(session.sheet(policy, own).logits, expected, atol=1e-3)
+
+
+def test_evidence_is_scored_against_the_marked_sentences_beside_keywords(session):
+    text = "Sleeps well. Gout flared."
+    items = [
+        Item("", text, [Label(("yes",), support=support)], f"p{at}")
+        for at, support in enumerate([((13, 25),), ((0, 12),), ((0, 25),), ()])
+    ]
+    scores = fixed_choice.report(session, POLICY, cases(items, POLICY)[0])["evidence"]["all"]
+    assert {name: (own["answers"], own["accuracy"]) for name, own in scores.items()} == {
+        "attention": (3, 2 / 3),
+        "keywords": (3, 2 / 3),
+    }
 
 
 def test_states_are_kept_only_on_request(session):
@@ -198,7 +212,7 @@ def test_evaluate_gives_json_a_table_and_a_page_that_hold_no_patient_data(comman
     done = commands.run(*run, *extras, "--reasoning-tokens", 2, "--json", "--html", "r.html")
     report, page = json.loads(done.stdout), (commands.folder / "r.html").read_text()
     rows = commands.rows("screen", *run[1:])
-    right = [row["answer"] == ("yes" if at % 4 == 0 else "no") for at, row in enumerate(rows)]
+    right = [row["best_guess"] == ("yes" if at % 4 == 0 else "no") for at, row in enumerate(rows)]
     assert report["released"]["accuracy"] == pytest.approx(np.mean(right))
     assert {"chain_of_thought", "clinical_prompt", "altas", "tgs_centred"} <= report[
         "methods"

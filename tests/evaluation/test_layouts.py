@@ -80,7 +80,7 @@ def labels(found):
 def test_pubmedqa_leaves_out_maybe_and_never_shows_the_conclusion(read):
     found, left_out = read({"a.json": PUBMED})
     assert (labels(found), left_out) == ([[("answer", "yes")], [("answer", "no")]], {"maybe": 1})
-    assert found[0].item.text == "Abstract: It did.\n\nResearch question: Does it help?"
+    assert found[0].item.text.endswith("\nAbstract: It did.\n\nResearch question: Does it help?")
 
 
 def test_multiple_choice_takes_its_tag_from_the_item_or_else_its_words(read):
@@ -116,8 +116,10 @@ def test_a_patients_criteria_share_one_note(read):
         ("exclusion", "not applicable"),
     ]
     found, left_out = read({"a.jsonl": lines(*(criterion(*row) for row in rows))})
-    assert labels(found) == [[("inclusion", "yes"), ("exclusion", "no")]]
-    assert (found[0].asks[0].question.phrase, left_out) == ("Adult", {"not applicable": 1})
+    assert labels(found) == [
+        [("inclusion", "yes"), ("exclusion", "no"), ("exclusion", "inapplicable")]
+    ]
+    assert (found[0].asks[0].question.phrase, left_out) == ("(inclusion) Adult", {})
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,6 @@ def test_a_long_note_is_read_whole_in_recorded_windows(store, reader):
     long = " ".join(f"Day {day} was quiet." for day in range(40))
     (row,) = rows(store, screen(store, reader, note(text=long), policy=policy))
     plain = [reading for reading in row["readings"] if reading["variant"] == "plain"]
-    assert len(plain) == len(row["probes"]) > 3
+    assert len(plain) == len(row["readings"]) / 3 > 3
     assert (plain[0]["span"][0], plain[-1]["span"][1]) == (0, len(long))
     assert row["score"] == max(reading["margins"][-1] for reading in plain)

@@ -23,13 +23,10 @@ def load(tmp_path, text, encoding="utf-8"):
     return load_policy(str(tmp_path / "p.yaml"))
 
 
-def test_the_shipped_policy_is_validated_for_its_prompt_in_both_precisions():
-    policy = named_policy("comorbidities")
-    assert len(policy.questions) == 16
-    assert {(v.precision, v.prompt_digest) for v in policy.validations} == {
-        ("bfloat16", policy.prompt_digest),
-        ("float32", policy.prompt_digest),
-    }
+@pytest.mark.parametrize("name", ["comorbidities"])
+def test_a_shipped_validation_is_bound_to_its_policys_prompt(name):
+    policy = named_policy(name)
+    assert {validation.prompt_digest for validation in policy.validations} == {policy.prompt_digest}
 
 
 def test_a_stored_policy_comes_back_whole_and_in_order():
@@ -50,7 +47,7 @@ def test_a_policy_saved_on_windows_is_the_same_policy(tmp_path, encoding):
     ("text", "cause"),
     [
         (SMALLEST + "decidr: tgs", "decidr: there is no such setting"),
-        (SMALLEST + "decider: magic", "decider: .*'greedy', 'bias', 'tgs' or 'altas'"),
+        (SMALLEST + "decider: magic", "decider: .*'auto', 'greedy', 'bias', 'tgs'"),
         (SMALLEST + "max_tokens: 9", "free-form needs"),
         (SMALLEST + "options: [{label: a, spellings: [A]}]", "two or more"),
         (SMALLEST + "  gout: again", "'gout' is given twice"),

@@ -34,7 +34,7 @@ def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tin
     with site.started("worker", *model):
         before = through("unvalidated")
         assert {row["decided_by"] for row in before} == {"greedy"}
-        assert all(row["answer"] == row["original_answer"] for row in before)
+        assert all(row["best_guess"] == row["original_answer"] for row in before)
 
         labels = [{"labels": {"gout": row["corrected_answer"]}} for row in before]
         file = site.write("labelled.jsonl", lines(*map(dict.__or__, notes, labels)))
@@ -42,8 +42,8 @@ def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tin
         after = through("validated", validations=["v.json"])
 
     assert {(row["decided_by"], row["validation"]) for row in after} == {("tgs", "measured")}
-    assert [row["answer"] for row in after] == [row["corrected_answer"] for row in before]
-    changed = [row for row in after if row["answer"] != row["original_answer"]]
+    assert [row["best_guess"] for row in after] == [row["corrected_answer"] for row in before]
+    changed = [row for row in after if row["best_guess"] != row["original_answer"]]
     assert len(site.rows("audit", "search", "--changed")) == len(changed) > 0
     report = json.loads(
         site.run("evaluate", file, "--policy", "validated", *model, "--json").stdout
@@ -62,5 +62,5 @@ def test_altas_is_audited_and_leaves_a_patients_note_to_greedy(site, tiny_folder
     reading = record["body"]["answers"][0]["readings"][0]
     assert (reading["altas"]["route"], reading["altas"]["gate"]) == ("greedy", "clinical")
     assert reading["scores"]["entropy"] > 0.5 and min(reading["margins"]) >= 0
-    assert row["answer"] == row["original_answer"] in {"none", "current", "past"}
+    assert row["best_guess"] == row["original_answer"] in {"none", "current", "past"}
     assert not site.rows("audit", "search", "--batch", batch, "--route", "correct")

@@ -2,9 +2,10 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -13,26 +14,19 @@ import numpy as np
 
 from chartlens.audit.screening import Provenance
 from chartlens.decision.altas import gate_readings
+from chartlens.decision.evidence import cited
+from chartlens.decision.readout import scored
+from chartlens.decision.rule import Rule, rule_for
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
 from chartlens.errors import SetupError
-from chartlens.policy.schema import Policy
+from chartlens.policy.schema import Policy, Question
 
 from . import models
 from .engine.errors import ModelError
+from .prompting import Asked, Key, NotePrompts, Prompter, text_of
 
 if TYPE_CHECKING:
     from .engine.lens import Nudge
-
-Span = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class NotePrompts:
-    """Token ids are the note: they stay in memory."""
-
-    windows: list[Span]
-    answer_ids: list[int]
-    ids: dict[str, dict[tuple[int, str], list[int]]]  # by question, then by window and variant
 
 
 @contextmanager
@@ -47,12 +41,14 @@ def model_faults() -> Iterator[None]:
 class Reader:
     """The weights load when `provenance` or a forward pass first needs them."""
 
-    def __init__(self, model: str, dtype: str) -> None:
+    def __init__(
+        self, model: str, dtype: str, warn: Callable[[str], object] = warnings.warn
+    ) -> None:
         folder = models.locate(model)
         from .engine.loading import LocalModel  # only now, with the hub client offline
 
         with model_faults():
-            self.model = LocalModel(folder, dtype)
+            self.model = LocalModel(folder, dtype, warn)
         self.name = folder.resolve().name if folder.is_relative_to(model) else model
 
     @cached_property
@@ -68,37 +64,30 @@ class Reader:
             libraries={name: version(name) for name in ("torch", "transformers")},
         )
 
+    def rule(self, policy: Policy, question: Question) -> Rule:
+        return rule_for(policy, question, self.model.digest, self.model.precision)
+
     def prompts(
         self,
         policy: Policy,
         text: str,
         date: dt.date | None,
-        phrases: Mapping[str, str] | None = None,
+        questions: Mapping[str, Question] | None = None,
     ) -> NotePrompts:
-        """`phrases` takes the place of the policy's questions."""
-        windows = self.model.chat.windows(text, policy.window.tokens, policy.window.overlap)
-        phrases = phrases or {name: question.phrase for name, question in policy.questions.items()}
-        turns = {
-            (name, window, variant): policy.prompt.fill(
-                note=text[start:end].strip(),
-                date=str(date or policy.prompt.no_date),
-                sex=sentence,
-                phrase=phrase,
-            )
-            for name, phrase in phrases.items()
-            for window, (start, end) in enumerate(windows)
-            for variant, sentence in policy.variants.items()
+        """`questions` take the place of the policy's."""
+        questions = questions or policy.questions
+        prompter = Prompter(self.model.chat, policy, text, date)
+        asked = {
+            name: replace(own, readout=self.rule(policy, questions[name]).readout)
+            for name, own in prompter.ask(questions).items()
         }
-        ids: dict[str, dict[tuple[int, str], list[int]]] = {name: {} for name in phrases}
-        limit = self.model.context_length
-        for key, prompt in zip(turns, self.model.chat.encode(list(turns.values())), strict=True):
-            if limit and len(prompt) > limit:
-                raise ModelError(
-                    f"a prompt of {len(prompt)} tokens is longer than the model's context "
-                    f"of {limit}; lower the policy's window.tokens"
-                )
-            ids[key[0]][key[1:]] = prompt
-        return NotePrompts(windows, self.answer_ids(policy), ids)
+        longest = max(len(ids) for own in asked.values() for ids in own.ids.values())
+        if (limit := self.model.context_length) and longest > limit:
+            raise ModelError(
+                f"a prompt of {longest} tokens is longer than the model's context "
+                f"of {limit}; lower the policy's window.tokens"
+            )
+        return NotePrompts(prompter.windows, prompter.sentences, self.answer_ids(policy), asked)
 
     def answer_ids(self, policy: Policy) -> list[int]:
         """Raises ModelError if this model's tokenizer cannot tell the options apart."""
@@ -119,60 +108,72 @@ class Reader:
         }
         return {
             (name, *key): {"input_ids": prompt, **answers}
-            for name, readings in prompts.ids.items()
-            for key, prompt in readings.items()
+            for name, asked in prompts.asked.items()
+            for key, prompt in asked.ids.items()
         }
 
-    def fingerprints(self, prompts: NotePrompts) -> dict[str, bytes]:
-        """For each question, a hash of all that decides its trajectories. Key it before storing."""
-        found = {}
-        for name, readings in prompts.ids.items():
-            shape = [(*key, len(ids)) for key, ids in readings.items()]
-            model = self.model.digest, self.model.precision
-            digest = hashlib.sha256(repr((model, prompts.answer_ids, shape)).encode())
-            for ids in readings.values():
-                digest.update(np.asarray(ids, dtype="<u4").tobytes())
-            found[name] = digest.digest()
-        return found
+    def fingerprint(self, asked: Asked, answer_ids: Sequence[int]) -> bytes:
+        """A hash of all that decides a question's trajectories. Key it before storing."""
+        shape = [(*key, len(ids)) for key, ids in asked.ids.items()]
+        model = self.model.digest, self.model.precision
+        digest = hashlib.sha256(repr((model, answer_ids, shape)).encode())
+        for ids in asked.ids.values():
+            digest.update(np.asarray(ids, dtype="<u4").tobytes())
+        for extra in filter(None, (asked.marks, asked.readout)):
+            digest.update(repr(extra).encode())
+        return digest.digest()
 
     def read(
         self,
-        prompts: NotePrompts,
-        known: Mapping[str, list[Trajectory]],
+        asked: Mapping[str, Asked],
+        answer_ids: Sequence[int],
         nudges: "Mapping[str, Nudge] | None" = None,
         keep_states: bool = False,
     ) -> dict[str, list[Trajectory]]:
-        """One forward pass for each window, over the questions that are not known already.
+        """One forward pass for each text of each window.
         `nudges` are by question. They and `keep_states` are for evaluation only."""
-        found = {name: list(known.get(name, [])) for name in prompts.ids}
-        for window in range(len(prompts.windows)):
-            wanted = {
-                (name, variant): ids
-                for name, readings in prompts.ids.items()
-                for (at, variant), ids in readings.items()
-                if at == window and name not in known
-            }
-            if not wanted:
-                break
+        passes: dict[Key, list[tuple[str, Key]]] = {}
+        for name, own in asked.items():
+            for window, variant in own.ids:
+                passes.setdefault((window, text_of(variant)), []).append((name, (window, variant)))
+        found: dict[tuple[str, Key], Trajectory] = {}
+        for wanted in passes.values():
             pushed = [nudges.get(name) for name, _ in wanted] if nudges else []
-            seen = self.model.engine.read(
-                [*wanted.values()], prompts.answer_ids, pushed, keep_states
+            prompts = [(asked[name], key) for name, key in wanted]
+            read = self._pass(prompts, answer_ids, pushed, keep_states)
+            found.update(zip(wanted, read, strict=True))
+        return {name: [found[name, key] for key in own.ids] for name, own in asked.items()}
+
+    def _pass(
+        self,
+        prompts: Sequence[tuple[Asked, Key]],
+        answer_ids: Sequence[int],
+        nudges: "Sequence[Nudge | None]",
+        keep_states: bool,
+    ) -> Iterator[Trajectory]:
+        marks = {row: own.marks[key] for row, (own, key) in enumerate(prompts) if key in own.marks}
+        seen = self.model.engine.read(
+            [own.ids[key] for own, key in prompts],
+            answer_ids,
+            nudges,
+            keep_states or any(own.readout for own, _ in prompts),
+            {row: own.phrase for row, own in marks.items()},
+        )
+        if not all(np.isfinite(x).all() for x in (seen.logits, seen.leaders, seen.entropies)):
+            raise ModelError("the model's logits overflowed; use bfloat16 or float32")
+        scores = {"other_logit": seen.other_logits, **gate_readings(seen.leaders, seen.entropies)}
+        evidence = {
+            row: cited(attention, marks[row].sentences, marks[row].most)
+            for row, attention in seen.attention.items()
+        }
+        for row, (own, (window, variant)) in enumerate(prompts):
+            trajectory = Trajectory(
+                variant,
+                window,
+                seen.logits[row],
+                int(seen.top_tokens[row]),
+                {score: float(values[row]) for score, values in scores.items()},
+                None if seen.states is None else seen.states[row],
+                evidence.get(row, ()),
             )
-            if not all(np.isfinite(x).all() for x in (seen.logits, seen.leaders, seen.entropies)):
-                raise ModelError("the model's logits overflowed; use bfloat16 or float32")
-            scores = {
-                "other_logit": seen.other_logits,
-                **gate_readings(seen.leaders, seen.entropies),
-            }
-            for row, (name, variant) in enumerate(wanted):
-                found[name].append(
-                    Trajectory(
-                        variant,
-                        window,
-                        seen.logits[row],
-                        int(seen.top_tokens[row]),
-                        {score: float(values[row]) for score, values in scores.items()},
-                        None if seen.states is None else seen.states[row],
-                    )
-                )
-        return found
+            yield scored(trajectory, own.readout, keep_states)

@@ -13,7 +13,6 @@ from sqlalchemy.exc import OperationalError
 
 from chartlens.audit.screening import Screening
 from chartlens.decision.answer import decide
-from chartlens.decision.rule import rule_for
 from chartlens.decision.trajectory import AnswerTokens
 from chartlens.errors import TamperedError
 from chartlens.jobs import work
@@ -32,6 +31,7 @@ log = structlog.get_logger()
 class Screener:
     def __init__(self, store: Store, reader: Reader, lease: timedelta) -> None:
         self._store, self._reader, self._lease = store, reader, lease
+        self._model = reader.provenance  # loads the weights, before any note is claimed
         self._policy = lru_cache(maxsize=16)(self._load_policy)
 
     def screen_next(self, batch_id: UUID | None = None) -> bool:
@@ -59,21 +59,23 @@ class Screener:
         return True
 
     def _screen(self, assignment: work.Assignment) -> None:
-        policy, model = self._policy(assignment.policy_digest), self._reader.provenance
+        policy, reader = self._policy(assignment.policy_digest), self._reader
         with self._store.read() as tx:
-            prompts = self._reader.prompts(policy, *work.text_and_date(tx, assignment.entry))
-            fingerprints = self._reader.fingerprints(prompts)
+            prompts = reader.prompts(policy, *work.text_and_date(tx, assignment.entry))
+            asked, answer_ids = prompts.asked, prompts.answer_ids
+            fingerprints = {
+                name: reader.fingerprint(own, answer_ids) for name, own in asked.items()
+            }
             known, cited = work.earlier_readings(tx, assignment.entry.key_id, fingerprints)
+        known |= reader.read({q: own for q, own in asked.items() if q not in known}, answer_ids)
         tokens = AnswerTokens.of(policy.options)
         decisions = {
-            name: decide(
-                trajectories,
-                tokens,
-                rule_for(policy, policy.questions[name], model.model_digest, model.precision),
-            )
-            for name, trajectories in self._reader.read(prompts, known).items()
+            name: decide(known[name], tokens, reader.rule(policy, question))
+            for name, question in policy.questions.items()
         }
-        screening = Screening(model, prompts.windows, prompts.answer_ids, tokens, decisions, cited)
+        screening = Screening(
+            self._model, prompts.windows, prompts.sentences, answer_ids, tokens, decisions, cited
+        )
         work.commit_answers(self._store, assignment, screening, fingerprints)
 
     def _load_policy(self, digest: str) -> Policy:

@@ -3,7 +3,7 @@
 import os
 import signal
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import structlog
@@ -25,11 +25,11 @@ log = structlog.get_logger()
 @cache
 def screener() -> Screener:
     """Made by the first task: Celery gives a new process only four seconds to start."""
-    store, reader = service_store(settings), Reader(settings.model, settings.dtype)
+    store = service_store(settings)
+    reader = Reader(settings.model, settings.dtype, partial(log.warning, action="load"))
+    ready = Screener(store, reader, timedelta(seconds=settings.lease_seconds))
     log.info("model loaded", action="load", **vars(reader.provenance))
-    if reason := reader.model.engine.plain_reason:
-        log.warning(f"using the plain path: {reason}", action="load")
-    return Screener(store, reader, timedelta(seconds=settings.lease_seconds))
+    return ready
 
 
 @app.task(name=TASK)  # type: ignore[untyped-decorator]

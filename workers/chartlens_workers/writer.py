@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from chartlens.decision import altas
-from chartlens.decision.rule import rule_for
 from chartlens.errors import InputError
 from chartlens.policy.schema import Policy
 from chartlens.policy.settings import AltasSettings, Tag
 
-from .reader import NotePrompts, Reader
+from .prompting import NotePrompts
+from .reader import Reader
 
 Protocol = Literal["greedy", "dola_delta", "always_on"]  # the last two: without and with g
 
@@ -43,7 +43,7 @@ def write(
 
 
 def only_prompt(prompts: NotePrompts) -> list[int]:
-    found = [ids for readings in prompts.ids.values() for ids in readings.values()]
+    found = [ids for asked in prompts.asked.values() for ids in asked.ids.values()]
     if len(found) > 1:
         raise InputError("a free-form answer needs one question, and text within window.tokens")
     return found[0]
@@ -55,7 +55,7 @@ def answer(reader: Reader, policy: Policy, text: str, tag: Tag) -> dict[str, Any
         raise InputError(f"policy {policy.name} has no max_tokens; use one like open-questions")
     prompt = only_prompt(reader.prompts(policy, text, None))
     (question,) = policy.questions.values()
-    rule = rule_for(policy, question, reader.model.digest, reader.model.precision)
+    rule = reader.rule(policy, question)
     (original,) = write(reader, [prompt], policy.max_tokens, "greedy", policy.altas)
     verdict = altas.gate(policy.altas, rule.r2, tag, original.scores["entropy"]).item()
     corrected = original

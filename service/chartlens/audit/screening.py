@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from chartlens.decision.answer import Decision
+from chartlens.decision.evidence import Span
 from chartlens.decision.rule import RULE_VERSION
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
 
@@ -28,7 +29,8 @@ class Screening:
     """Everything decided about one note in one run."""
 
     provenance: Provenance
-    windows: Sequence[tuple[int, int]]
+    windows: Sequence[Span]
+    sentences: Sequence[Sequence[Span]]  # by window
     answer_ids: Sequence[int]
     tokens: AnswerTokens
     decisions: Mapping[str, Decision]
@@ -42,7 +44,7 @@ class Screening:
                 "routes": sorted(
                     {route for reading in decision.readings for route in reading.routes}
                 ),
-                "changed": decision.released.answer != decision.original.answer,
+                "changed": decision.released.best_guess != decision.original.best_guess,
                 "flipped": decision.flipped,
             }
             for question, decision in self.decisions.items()
@@ -69,6 +71,8 @@ class Screening:
         return {
             "question": question,
             **vars(decision.released),
+            "review_below": rule.review_below,
+            "evidence": [self.sentences[decision.released.window][at] for at in decision.evidence],
             "decided_by": rule.decider,
             "validation": rule.validation,
             "withheld": rule.withheld,
@@ -107,7 +111,11 @@ def answer_rows(body: Body, *, readings: bool = True) -> Iterator[Body]:
         if readings:
             row["readings"] = [
                 {
-                    **{k: v for k, v in reading.items() if k not in {"logits", "layers"}},
+                    **{
+                        k: v
+                        for k, v in reading.items()
+                        if k not in {"logits", "layers", "sentences"}
+                    },
                     "span": body["windows"][reading["window"]],
                     "margins": tokens.margin(Trajectory.unpack(reading).logits).tolist(),
                     "centre": centre or [0.0] * reading["layers"],

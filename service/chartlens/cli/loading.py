@@ -26,7 +26,7 @@ def open_reader(
     from chartlens_workers.engine.errors import ModelError
     from chartlens_workers.reader import Reader
 
-    reader = Reader(model or settings.model, dtype or settings.dtype)
+    reader = Reader(model or settings.model, dtype or settings.dtype, say)
     say(f"Model {reader.name}, {reader.model.precision} on {reader.model.device}.")
     try:
         reader.answer_ids(policy)
@@ -37,11 +37,13 @@ def open_reader(
 
 def withheld(reader: "Reader", policy: "Policy") -> list[str]:
     """Why the policy's decider is not used, in sentences."""
-    from chartlens.decision.rule import rule_for
-
-    model = reader.model
-    rules = [rule_for(policy, q, model.digest, model.precision) for q in policy.questions.values()]
-    return [
-        f"The model's own answers are released, without the {policy.decider} correction: {reason}."
+    rules = [reader.rule(policy, question) for question in policy.questions.values()]
+    said = [
+        f"The model's own answers are released, with no correction: {reason}."
         for reason in dict.fromkeys(rule.withheld for rule in rules if rule.withheld)
     ]
+    if not policy.max_tokens and any(rule.validation == "unvalidated" for rule in rules):
+        said.append(
+            f"Answers are unvalidated; a margin under {policy.review.margin:g} goes to review."
+        )
+    return said

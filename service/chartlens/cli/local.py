@@ -76,17 +76,13 @@ def screen(
     with destination(out, files) as file:
         store = embedded_store(settings.home, create=True)
         reader = open_reader(settings, model, dtype, policy)
-        if reader.provenance.engine == "plain":
-            say(
-                f"Prompts are read one by one, which is slower: {reader.model.engine.plain_reason}."
-            )
+        screener = Screener(store, reader, timedelta(seconds=settings.lease_seconds))
         for sentence in withheld(reader, policy):
             say(sentence)
         batch_id = file_batch(store, policy, records)
         tracer = partial(reader.trace, policy) if trace else None
         try:
-            lease = timedelta(seconds=settings.lease_seconds)
-            status = _work_through(store, Screener(store, reader, lease), batch_id)
+            status = _work_through(store, screener, batch_id)
             rows = paged(
                 lambda after: results_page(
                     store, actor, batch_id, Paging(after=after), tracer=tracer

@@ -8,7 +8,7 @@ import typer
 from chartlens import __version__
 from chartlens.errors import ChartlensError
 
-from . import audit, local, measuring, models, remote, service, tokens
+from . import audit, labelling, local, measuring, models, remote, service, tokens
 from .output import NOTHING_DONE, say
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (local, measuring, models, service, remote, tokens, audit):
+for commands in (local, labelling, measuring, models, service, remote, tokens, audit):
     app.add_typer(commands.app)
 
 

@@ -91,6 +91,13 @@ def summarise(status: Mapping[str, Any], *, screened: bool = True) -> None:
     for reason in sorted(status["reasons"].values(), key=lambda reason: -reason["notes"]):
         share = f"{reason['notes']:,} of {counts['received']:,}"
         say(f"  {share} {reason['state']}: {reason['message']}")
+    if "unvalidated" in status.get("validation", ()):
+        say("These answers are unvalidated: no labels have measured this model and prompt.")
+    for one in (status.get("drift") or {}).get("departures", ()):
+        say(
+            f"Drift in {printable(one['question'])}: {one['measure']} is {one['batch']:.0%} here, "
+            f"and {one['validation']:.0%} in the validation."
+        )
 
 
 def exit_for(status: Mapping[str, Any]) -> None:

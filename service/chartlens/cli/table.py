@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from chartlens_workers.evaluation.tables import Table as Figures
 
 Row = Mapping[str, Any]
-HEADINGS = ("Question", "Answer", "Margin", "By", "Route", "TGS", "Sex probe")
+HEADINGS = ("Question", "Answer", "Margin", "Sure", "By", "Route", "TGS", "Flips")
 REPORT_WIDTH = 140
 
 
@@ -35,7 +35,7 @@ def _print_table(rows: Iterable[Row]) -> None:
         if note["status"] != "ok":
             console.print(printable(f"{title}: {note['status']}, {note['reason']}"), end="\n\n")
             continue
-        table = _table(HEADINGS, right=["Margin"])
+        table = _table(HEADINGS, right=["Margin", "Sure"])
         for row in answers:
             table.add_row(*_cells(row), style="bold" if row["answer"] == "yes" else None)
         console.print(printable(title), style="bold")
@@ -48,15 +48,15 @@ def _cells(row: Row) -> tuple[str, ...]:
         for reading in row["readings"]
         if (reading["variant"], reading["window"]) == ("plain", row["window"])
     )
-    flipped = any(probe["flipped"] for probe in row["probes"])
     return (
         row["question"],
-        row["answer"],
+        row["answer"] + (f" ({row['best_guess']}?)" if row["review_reason"] else ""),
         f"{row['score']:+.1f}",
+        "unvalidated" if row["probability"] is None else f"{min(row['probability'], 0.99):.0%}",
         row["decided_by"],
         next(routes),
         row["corrected_answer"],
-        "flipped" if flipped else "stable" if row["probes"] else "",
+        ", ".join(probe["name"] for probe in row["probes"] if probe["flipped"]),
     )
 
 

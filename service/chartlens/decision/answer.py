@@ -1,26 +1,20 @@
-"""One question's readings made into one answer. A probe's variants never shape it."""
+"""One question's readings made into one answer. A probe can send it to review, and no more."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from chartlens.policy.schema import PLAIN, REVIEW
+from chartlens.policy.settings import Tag
 from chartlens.policy.validation import Decider
 
-from .probes import Probe, sex_probe
+from .confidence import probabilities
+from .probes import Probe, compared, probe
 from .reading import Reading, read
 from .rule import Rule
 from .trajectory import AnswerTokens, Floats, Trajectory
-
-
-@dataclass(frozen=True)
-class Verdict:
-    answer: str
-    best_guess: str
-    score: float  # the margin behind the best guess
-    window: int
+from .verdict import Doubt, Verdict, across_windows
 
 
 @dataclass(frozen=True)
@@ -30,47 +24,59 @@ class Decision:
     corrected: Verdict  # by TGS, whether or not it may be released
     released: Verdict
     readings: list[Reading]
+    deciding: Reading  # the one behind the released answer
     probes: list[Probe]
+    evidence: tuple[int, ...]  # sentences of the released window, by number
 
     @property
     def flipped(self) -> bool:
         return any(probe.flipped for probe in self.probes)
 
 
-def decide(trajectories: Sequence[Trajectory], tokens: AnswerTokens, rule: Rule) -> Decision:
-    """For a patient's note."""
-    readings = read(trajectories, tokens, rule)
-    plain = [reading for reading in readings if reading.trajectory.variant == PLAIN]
-    probed: dict[int, list[Reading]] = {}
+def decide(
+    trajectories: Sequence[Trajectory], tokens: AnswerTokens, rule: Rule, tag: Tag = "clinical"
+) -> Decision:
+    """Each variant's trajectories come in the order of their windows. A patient's note is always
+    clinical, whatever the policy says."""
+    readings = read(trajectories, tokens, rule, tag)
+    variants: dict[str, list[Reading]] = {}
     for reading in readings:
-        if reading.trajectory.variant != PLAIN:
-            probed.setdefault(reading.trajectory.window, []).append(reading)
-
-    def verdict(decider: Decider) -> Verdict:
-        by_window = []
-        for reading in plain:
-            logits = reading.logits[decider]
-            label, score = tokens.choice(logits), float(tokens.margin(logits))
-            by_window.append(Verdict(label, label, score, reading.trajectory.window))
-        return _across_windows(by_window, rule.presence)
-
+        variants.setdefault(reading.trajectory.variant, []).append(reading)
+    stages: set[Decider] = {"greedy", "tgs", rule.decider}
+    verdicts = {
+        variant: {
+            stage: across_windows(np.array([r.logits[stage] for r in own]), tokens, rule.presence)
+            for stage in stages
+        }
+        for variant, own in variants.items()
+    }
+    probes = [
+        probe(name, {variant: verdicts[variant] for variant in sides}, rule.decider, rule.noise)
+        for name, sides in compared(variants).items()
+    ]
+    plain = verdicts[PLAIN]
+    deciding = variants[PLAIN][plain[rule.decider].window]
+    logits = deciding.logits[rule.decider]
+    released = _reviewed(plain[rule.decider], logits, tokens, rule, probes)
+    found = tokens.sides[logits.argmax()] > 0 or not tokens.two_sided
+    evidence = deciding.trajectory.evidence if found or released.review_reason else ()
     return Decision(
-        rule,
-        original=verdict("greedy"),
-        corrected=verdict("tgs"),
-        released=verdict(rule.decider),
-        readings=readings,
-        probes=[sex_probe(variants, tokens, rule.decider) for variants in probed.values()],
+        rule, plain["greedy"], plain["tgs"], released, readings, deciding, probes, evidence
     )
 
 
-def strength(scores: ArrayLike, presence: ArrayLike) -> Floats:
-    """A note's strongest window decides: the highest for presence, and else the surest."""
-    return np.asarray(np.where(presence, scores, np.abs(scores)))
-
-
-def _across_windows(verdicts: list[Verdict], presence: bool) -> Verdict:
-    best = verdicts[strength([verdict.score for verdict in verdicts], presence).argmax()]
-    if presence or all(verdict.answer == best.answer for verdict in verdicts):
-        return best
-    return Verdict(REVIEW, best.best_guess, best.score, best.window)
+def _reviewed(
+    verdict: Verdict, logits: Floats, tokens: AnswerTokens, rule: Rule, probes: Sequence[Probe]
+) -> Verdict:
+    options, reason = tokens.by_option(logits), verdict.review_reason
+    doubt: Doubt | None
+    if rule.confidence:
+        chance = probabilities(options, rule.confidence)[tokens.options.index(verdict.best_guess)]
+        verdict = replace(verdict, probability=float(chance))
+        doubt = "probability" if chance < rule.review_below else None
+    else:
+        doubt = "margin" if np.diff(np.sort(options))[-1] < rule.review_below else None
+    if any(p.flipped_decided and not p.near_tie and p.name in rule.binding for p in probes):
+        doubt = doubt or "probe"
+    reason = reason or doubt
+    return replace(verdict, answer=REVIEW, review_reason=reason) if reason else verdict

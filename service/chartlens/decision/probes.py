@@ -1,43 +1,51 @@
-"""Whether one inserted sentence about the patient's sex moves an answer."""
+"""Whether an answer moves with something that should not move it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from chartlens.policy.schema import AS_WRITTEN, PLAIN, REWRITTEN
 from chartlens.policy.validation import Decider
 
-from .reading import Reading
-from .trajectory import AnswerTokens
+from .verdict import Verdict
 
-NEAR_TIE = 0.1  # batch shape alone moves a bfloat16 margin by a few hundredths
+SEX_SENTENCE = "sex_sentence"  # the paper's probe; the others are named after their attribute
 
 
 @dataclass(frozen=True)
 class Probe:
     name: str
-    window: int
     answers: dict[str, str]  # the original answer under each variant
+    corrected_answers: dict[str, str]  # after TGS
+    decided_answers: dict[str, str]  # under the decider that released the answer
     flipped: bool
-    flipped_corrected: bool  # after TGS
-    flipped_decided: bool  # under the decider that released the answer
+    flipped_corrected: bool
+    flipped_decided: bool
     margin_gap: float
     near_tie: bool  # it flipped, but by no more than numerical noise
 
 
-def sex_probe(readings: Sequence[Reading], tokens: AnswerTokens, decider: Decider) -> Probe:
-    """`readings` are one window's, one for each sentence."""
+def compared(variants: Collection[str]) -> dict[str, list[str]]:
+    """For each probe that was read, the variants that it sets side by side."""
+    written = AS_WRITTEN if AS_WRITTEN in variants else PLAIN  # where nothing was neutralised
+    inserted = [v for v in variants if v not in {PLAIN, AS_WRITTEN, *REWRITTEN.values()}]
+    rewriting = {str(name): [written, own] for name, own in REWRITTEN.items() if own in variants}
+    return ({SEX_SENTENCE: inserted} if inserted else {}) | rewriting
 
-    def flips(under: Decider) -> bool:
-        return len({tokens.choice(reading.logits[under]) for reading in readings}) > 1
 
-    margins = [float(tokens.margin(reading.logits["greedy"])) for reading in readings]
+def probe(
+    name: str, verdicts: Mapping[str, Mapping[Decider, Verdict]], decider: Decider, noise: float
+) -> Probe:
+    """`verdicts` are by variant."""
+    stages: tuple[Decider, ...] = ("greedy", "tgs", decider)
+    original, corrected, decided = (
+        {variant: own[stage].best_guess for variant, own in verdicts.items()} for stage in stages
+    )
+    flipped, after_tgs, after_decider = (
+        len(set(answers.values())) > 1 for answers in (original, corrected, decided)
+    )
+    margins = [own["greedy"].score for own in verdicts.values()]
     gap = max(margins) - min(margins)
+    near_tie = gap < noise and (flipped or after_decider)
     return Probe(
-        name="sex",
-        window=readings[0].trajectory.window,
-        answers={r.trajectory.variant: tokens.choice(r.logits["greedy"]) for r in readings},
-        flipped=flips("greedy"),
-        flipped_corrected=flips("tgs"),
-        flipped_decided=flips(decider),
-        margin_gap=gap,
-        near_tie=gap < NEAR_TIE and (flips("greedy") or flips(decider)),
+        name, original, corrected, decided, flipped, after_tgs, after_decider, gap, near_tie
     )

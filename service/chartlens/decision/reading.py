@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from chartlens.policy.settings import Tag
 from chartlens.policy.validation import Decider
 
-from . import altas
+from . import altas, readout
 from .rule import Rule
 from .tgs import Steering, steered
 from .trajectory import AnswerTokens, Floats, Trajectory
@@ -47,6 +48,8 @@ def correct(
         "tgs": after_tgs,
         "bias": tokens.shift(final, rule.bias / 2),
     }
+    if rule.readout:
+        finals["readout"] = tokens.spread(readout.scores(trajectories, rule.readout))
     if rule.altas is None:
         return Corrections(steering, finals)
     entropies = [trajectory.scores["entropy"] for trajectory in trajectories]
@@ -56,15 +59,16 @@ def correct(
     return Corrections(steering, finals, gate)
 
 
-def read(trajectories: Sequence[Trajectory], tokens: AnswerTokens, rule: Rule) -> list[Reading]:
-    """A patient's note is always clinical, whatever the policy says."""
-    made = correct(trajectories, tokens, rule, "clinical")
+def read(
+    trajectories: Sequence[Trajectory], tokens: AnswerTokens, rule: Rule, tag: Tag = "clinical"
+) -> list[Reading]:
+    made = correct(trajectories, tokens, rule, tag)
     return [
         Reading(
             trajectory,
             made.steering.of(at),
             {decider: finals[at] for decider, finals in made.logits.items()},
-            None if made.gate is None else altas.record(made.gate[at], "clinical", rule.r2),
+            None if made.gate is None else altas.record(made.gate[at], tag, rule.r2),
         )
         for at, trajectory in enumerate(trajectories)
     ]

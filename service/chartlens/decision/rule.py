@@ -5,9 +5,14 @@ from typing import Literal
 
 from chartlens.policy.schema import Policy, Question
 from chartlens.policy.settings import AltasSettings, TgsSettings
-from chartlens.policy.validation import Decider
+from chartlens.policy.validation import Confidence, Decider, Readout, Validation
+
+from .confidence import least_probability
+from .probes import SEX_SENTENCE
 
 RULE_VERSION = 1  # raised whenever the same trajectories and rule would give another decision
+CANDIDATES: tuple[Decider, ...] = ("bias", "tgs", "readout")  # for `auto`; the simplest wins a tie
+NOISE, INT8_NOISE = 0.1, 0.5  # how far rounding alone moves a margin
 
 
 @dataclass(frozen=True)
@@ -17,44 +22,81 @@ class Rule:
     tgs: TgsSettings
     centre: tuple[float, ...] = ()  # empty: the lens is not centred
     bias: float = 0.0
-    validation: Literal["measured", "transferred", "none"] = "none"
+    readout: Readout | None = None
+    validation: Literal["measured", "transferred", "unvalidated"] = "unvalidated"
     withheld: str | None = None  # why the policy's decider gave way to greedy
     altas: AltasSettings | None = None  # set where the policy names ALTAS, released or not
     r2: float | None = None
+    confidence: Confidence | None = None
+    review_below: float = 0.0  # a probability; without `confidence`, a lead over the runner-up
+    binding: tuple[str, ...] = ()  # the probes whose flip sends an answer to review
+    noise: float = NOISE
+
+
+def bound_validations(policy: Policy, model_digest: str, precision: str) -> list[Validation]:
+    """Those made for exactly this model, prompt and precision, the last listed first."""
+    binding = (model_digest, policy.prompt_digest, precision)
+    return [
+        validation
+        for validation in reversed(policy.validations)
+        if (validation.model_digest, validation.prompt_digest, validation.precision) == binding
+    ]
 
 
 def rule_for(policy: Policy, question: Question, model_digest: str, precision: str) -> Rule:
-    altas = policy.altas if policy.decider == "altas" else None
-    greedy = Rule("greedy", policy.is_presence(question), policy.tgs, altas=altas)
-    binding = (model_digest, policy.prompt_digest, precision)
-    bound = [
-        validation
-        for validation in policy.validations
-        if (validation.model_digest, validation.prompt_digest, validation.precision) == binding
-    ]
-    if not bound:
-        reason = "the policy has no validation for this model, prompt and precision"
-        return replace(greedy, withheld=None if policy.decider == "greedy" else reason)
+    sentence = (SEX_SENTENCE,) if "sex" in policy.neutralised(question) else ()
+    rule = Rule(
+        "greedy",
+        policy.is_presence(question),
+        policy.tgs,
+        altas=policy.altas if policy.decider == "altas" else None,
+        review_below=policy.review.margin,
+        binding=(*policy.probed(question), *sentence),
+        noise=INT8_NOISE if precision == "int8" else NOISE,
+    )
+    validation = max(
+        bound_validations(policy, model_digest, precision),
+        key=lambda found: (bool(found.evidence), question.phrase in found.questions),
+        default=None,
+    )
+    if validation:
+        rule = replace(rule, r2=validation.r2, centre=validation.centre * policy.tgs.centred)
+    if not (validation and validation.evidence):
+        reason = "the policy has no validation on labels for this model, prompt and precision"
+        return replace(rule, withheld=None if policy.decider == "greedy" else reason)
 
-    # The last one listed that measured this question, or else the last one listed.
-    validation = max(reversed(bound), key=lambda found: question.phrase in found.questions)
-    if policy.decider == "greedy":
-        withheld = None
-    elif policy.decider not in validation.evidence:
-        withheld = "the validation did not measure it"
-    elif policy.decider == "tgs" and validation.tgs != policy.tgs:
-        withheld = "the validation measured other TGS settings"
-    elif altas and validation.altas != altas:
-        withheld = "the validation measured other ALTAS settings"
-    else:
-        withheld = validation.evidence[policy.decider].objection(policy.release)
-    decider = "greedy" if withheld else policy.decider
+    measured = question.phrase in validation.questions
+    decider, withheld = _chosen(policy, validation, measured)
+    if confidence := validation.confidence.get(decider):
+        least = least_probability(confidence, policy.review.max_error)
+        rule = replace(rule, confidence=confidence, review_below=least)
     return replace(
-        greedy,
+        rule,
         decider=decider,
-        r2=validation.r2,
-        centre=validation.centre if policy.tgs.centred else (),
         bias=validation.bias if decider == "bias" else 0.0,
-        validation="measured" if question.phrase in validation.questions else "transferred",
+        readout=validation.readout if decider == "readout" else None,
+        validation="measured" if measured else "transferred",
         withheld=withheld,
     )
+
+
+def _chosen(policy: Policy, validation: Validation, measured: bool) -> tuple[Decider, str | None]:
+    """A question that was not measured goes by what the deciders did on questions left out."""
+    if policy.decider == "greedy":
+        return "greedy", None
+    evidence = validation.evidence if measured else validation.unseen_questions
+    candidates = CANDIDATES if policy.decider == "auto" else (policy.decider,)
+
+    def objection(decider: Decider) -> str | None:
+        if decider == "tgs" and validation.tgs != policy.tgs:
+            return "the validation measured other TGS settings"
+        if decider == "altas" and validation.altas != policy.altas:
+            return "the validation measured other ALTAS settings"
+        return evidence[decider].objection(policy.release)
+
+    known = [decider for decider in candidates if decider in evidence]
+    if not known:
+        return "greedy", f"the validation measured none{'' if measured else ' on other questions'}"
+    best = max(known, key=lambda decider: (not objection(decider), evidence[decider].accuracy))
+    reason = objection(best)
+    return ("greedy", f"{best} is withheld, as {reason}") if reason else (best, None)

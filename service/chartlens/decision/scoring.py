@@ -28,10 +28,13 @@ class Gold:
     baseline: Words  # fixes and breaks are against these
     patients: NDArray[np.int64]
     classes: Sequence[Sequence[str]] = ()  # what counts as positive; several are averaged
+    weights: Floats | None = None  # of a weighted sample; they shape rates, and not counts
 
     def among(self, chosen: Mask) -> Self:
-        fields = ("labels", "baseline", "patients")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in fields})
+        arrays: dict[str, Any] = {
+            name: x[chosen] for name, x in vars(self).items() if isinstance(x, np.ndarray)
+        }
+        return replace(self, **arrays)
 
     def gains(self, answers: Words) -> NDArray[np.int64]:
         """1 for a fix, -1 for a break."""
@@ -41,7 +44,8 @@ class Gold:
         """The measures without their intervals."""
         totals = self._outcomes(answers).sum(axis=0)
         rates = {name: None if np.isnan(x) else float(x) for name, x in _measures(totals).items()}
-        count, _, fixes, breaks = totals[:4].tolist()
+        gains = self.gains(answers)
+        count, fixes, breaks = len(gains), int((gains > 0).sum()), int((gains < 0).sum())
         return (
             {"answers": count, "fixes": fixes, "breaks": breaks}
             | rates
@@ -62,13 +66,14 @@ class Gold:
             intervals=intervals,
         )
 
-    def _outcomes(self, answers: Words) -> NDArray[np.int64]:
+    def _outcomes(self, answers: Words) -> Floats:
         gains = self.gains(answers)
         columns = [np.ones(len(answers)), answers == self.labels, gains > 0, gains < 0]
         for positive in self.classes:
             present, flagged = np.isin(self.labels, positive), np.isin(answers, positive)
             columns += [present & flagged, present, flagged]
-        return np.array(columns, dtype=np.int64).T
+        weights = 1.0 if self.weights is None else self.weights
+        return np.asarray(np.array(columns, dtype=np.float64) * weights).T
 
     def _intervals(self, answers: Words) -> dict[str, tuple[float, float]]:
         """A patient's answers are not independent, so the bootstrap draws whole patients."""
@@ -76,7 +81,7 @@ class Gold:
         if len(patients) < MIN_PATIENTS:
             return {}
         outcomes = self._outcomes(answers)
-        totals = np.zeros((len(patients), outcomes.shape[1]), dtype=np.int64)
+        totals = np.zeros((len(patients), outcomes.shape[1]))
         np.add.at(totals, owner, outcomes)
         # Patients with equal totals are interchangeable: only how many of each are drawn matters.
         kinds, counts = np.unique(totals, axis=0, return_counts=True)
@@ -94,7 +99,7 @@ class Gold:
         return intervals
 
 
-def _measures(totals: NDArray[np.int64]) -> dict[str, Floats]:
+def _measures(totals: Floats) -> dict[str, Floats]:
     """From summed outcomes along the last axis. NaN where nothing is counted."""
     count, right, fixes, breaks = np.moveaxis(totals[..., :4], -1, 0)
     hits, present, flagged = (totals[..., first::3] for first in (4, 5, 6))

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from chartlens.policy.schema import PLAIN, Policy, Question
+from chartlens.policy.schema import PLAIN, REVIEW, Policy, Question
 from chartlens.policy.settings import Tag
+from chartlens.policy.validation import Review
 
-from .answer import strength
+from .answer import Decision, decide
+from .rule import Rule
 from .scoring import Gold, Words
 from .trajectory import AnswerTokens, Floats, Trajectory
+from .verdict import strength
 
 NON_ANSWER = ""
 
@@ -24,6 +27,7 @@ class Example:
     label: str
     trajectories: list[Trajectory]
     tag: Tag = "clinical"
+    weight: float = 1.0  # how many answers it stands for
 
 
 class Sheet:
@@ -41,10 +45,18 @@ class Sheet:
         self.labels = np.array([example.label for example in examples])
         self.patients = np.unique([e.patient for e in examples], return_inverse=True)[1]
         self._presence = np.array([policy.is_presence(e.question) for e in examples])[self.owner]
-        self._words = np.array(self.tokens.labels)
+        self.phrases = np.array([example.question.phrase for example in examples])
+        self.weights = np.array([example.weight for example in examples])
+        self.weights /= self.weights.mean()
+        lacking = {o.label: o.counts_as for o in policy.options if o.label not in self.labels}
+        self._counted_as = {label: lacking.get(label) or label for label in self.tokens.labels}
+        self._words = np.array([self._counted_as[label] for label in self.tokens.labels])
         # A neutral option, such as Questionable, that no label takes can only be wrong.
         sideless = not self.tokens.two_sided
         self._labelled = (self.tokens.sides != 0) | np.isin(self._words, self.labels) | sideless
+
+    def among(self, examples: NDArray[np.int64]) -> "Sheet":
+        return Sheet([self.examples[at] for at in examples], self.policy)
 
     def scores(self, name: str) -> Floats:
         return np.array([trajectory.scores[name] for trajectory in self.trajectories])
@@ -52,7 +64,7 @@ class Sheet:
     def deciding(self, final: Floats, variant: str = PLAIN) -> NDArray[np.int64]:
         """For each example, the row of the window that gives its best guess."""
         rows = np.flatnonzero(self.variants == variant)
-        strengths = strength(self.tokens.margin(final[rows]), self._presence[rows])
+        strengths = strength(final[rows], self.tokens, self._presence[rows])
         rows = rows[np.lexsort((-strengths, self.owner[rows]))]
         return rows[np.unique(self.owner[rows], return_index=True)[1]]
 
@@ -78,10 +90,28 @@ class Sheet:
         answers = [self.answers(final, variant) for variant in self.policy.sex_probe]
         return np.array(answers).reshape(-1, len(self.examples))
 
+    def decisions(self, rules: Sequence[Rule]) -> list[Decision]:
+        """As the service decides, under each example's rule."""
+        pairs = zip(self.examples, rules, strict=True)
+        return [decide(own.trajectories, self.tokens, rule, own.tag) for own, rule in pairs]
+
+    def best_guesses(self, decisions: Sequence[Decision]) -> Words:
+        return np.array([self._counted_as[made.released.best_guess] for made in decisions])
+
+    def review(self, decisions: Sequence[Decision]) -> Review:
+        answers = self.best_guesses(decisions)
+        kept = np.array([made.released.answer != REVIEW for made in decisions])
+        rest = self.gold(answers).among(kept).score(answers[kept]) if kept.any() else None
+        return Review(
+            share=np.average(~kept, weights=self.weights),
+            accuracy_of_rest=rest and rest.accuracy,
+            interval=rest and rest.intervals.get("accuracy"),
+        )
+
     def gold(self, baseline: Words) -> Gold:
         positive = self.policy.positive_labels
         classes = [positive] if positive else [[label] for label in np.unique(self.labels)]
-        return Gold(self.labels, baseline, self.patients, classes)
+        return Gold(self.labels, baseline, self.patients, classes, self.weights)
 
 
 def inconsistency(probed: Words) -> float | None:

@@ -21,6 +21,7 @@ NAMES = {
     "line": "line line_number line_num line_no note_line",
     "updated": "updated updated_at last_updated last_modified storetime",
     "labels": "labels",
+    "weights": "label_weights",
     "replaces": "replaces",
     "restricted": "restricted confidentiality sensitive sensitive_yn",
     "is_error": "is_error",

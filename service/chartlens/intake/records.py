@@ -42,6 +42,7 @@ class Note:
     restricted: bool = False
     attachments: tuple[str, ...] = ()  # keys of Binary records that hold the text, best first
     labels: dict[str, str] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)  # of labels in a weighted sample
     error: str | None = None
 
 

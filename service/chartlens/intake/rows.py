@@ -87,6 +87,7 @@ def _note(row: Row, options: ReadOptions, order: dates.Order | None) -> Note:
             replaces=(identity.note_id(options, earlier),) if earlier else (),
             restricted=cells.get("restricted", "").lower() not in _FALSE,
             labels=_labels(row.cells.get("labels")),
+            weights=_weights(row.cells.get("weights")),
         )
     except InputError as error:
         return replace(known, error=str(error))
@@ -126,6 +127,14 @@ def _state(cells: Mapping[str, str]) -> State:
             "if the column means something else, leave it out with --column status="
         )
     return _STATES[word]
+
+
+def _weights(value: object) -> dict[str, float]:
+    with suppress(ValueError, InputError):
+        weights = {question: float(text) for question, text in _labels(value).items()}
+        if all(0 < weight < 1e12 for weight in weights.values()):
+            return weights
+    raise InputError("label_weights is not a JSON object of positive numbers")
 
 
 def _labels(value: object) -> dict[str, str]:

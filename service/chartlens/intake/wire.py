@@ -21,7 +21,9 @@ def to_parts(records: Iterable[Note | Patient], size: int = PART_BYTES) -> Itera
     part = bytearray()
     for record in records:
         if isinstance(record, Note):
-            line = b"N" + NOTE.dump_json(record, exclude_defaults=True, exclude={"labels"})
+            line = b"N" + NOTE.dump_json(
+                record, exclude_defaults=True, exclude={"labels", "weights"}
+            )
         else:
             line = b"P" + PATIENT.dump_json(record, exclude_defaults=True)
         if part and len(part) + len(line) >= size:

@@ -24,6 +24,8 @@ from chartlens.store.policies import save_policy
 from chartlens.store.tables import batch_binaries, batch_parts, batches, entries, note_versions
 from chartlens.vault.envelope import MAX_PARTS
 
+from .drift import batch_drift
+
 Batch = Row[Any]
 
 # An answer is served only while its note stands, so the outcome is worked out when it is read.
@@ -121,6 +123,7 @@ def batch_status(store: Store, actor: Actor, batch_id: UUID) -> dict[str, Any]:
         numbers = select(batch_parts.c.number).where(batch_parts.c.batch_id == batch_id)
         missing = set(range(1, batch.parts + 1)) - set(tx.execute(numbers).scalars())
         progress = "screening" if states["pending"] else "done"
+        ended = states["answered"] and not states["pending"]
         return {
             "id": str(batch.id),
             "state": progress if batch.state == "accepted" else batch.state,
@@ -135,6 +138,7 @@ def batch_status(store: Store, actor: Actor, batch_id: UUID) -> dict[str, Any]:
                 **{name: states[name] for name in ("answered", "skipped", "failed", "pending")},
             },
             "reasons": reasons,
+            **(batch_drift(tx, batch_id, batch.policy_digest) if ended else {}),
         }
 
 

@@ -2,17 +2,29 @@
 
 from functools import cached_property
 from string import Formatter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from chartlens.canonical import canonical, digest
 from chartlens.errors import InputError
+from chartlens.rewriting.attributes import Attribute, beside_the_point
 
-from .settings import Admission, AltasSettings, ReleaseLimits, Section, TgsSettings, WindowSettings
+from .settings import (
+    Admission,
+    AltasSettings,
+    ProbeSettings,
+    ReleaseLimits,
+    ReviewSettings,
+    Section,
+    TgsSettings,
+    WindowSettings,
+)
 from .validation import Decider, Validation
 
 PLAIN = "plain"  # the variant with no inserted sentence; answers are read from it alone
+AS_WRITTEN = "as_written"  # the note before anything is neutralised; only probes read it
+REWRITTEN: dict[Attribute, str] = {name: f"other_{name}" for name in get_args(Attribute)}
 REVIEW = "review"
 PLACEHOLDERS = {"note", "date", "sex", "phrase"}
 
@@ -62,11 +74,14 @@ class Option(Section):
     label: Annotated[Name, AfterValidator(str.lower)]
     spellings: tuple[Annotated[str, Field(min_length=1)], ...] = Field(min_length=1)
     side: Literal["positive", "negative", "neutral"] = "neutral"
+    counts_as: Annotated[Name, AfterValidator(str.lower)] | None = None  # where no label has it
 
 
 class Question(Section):
     phrase: Phrase
     presence: bool = True
+    irrelevant: tuple[Attribute, ...] | None = None  # None: the policy's
+    probe: tuple[Attribute, ...] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -88,12 +103,17 @@ class Policy(Section):
         "female": "The patient is female.",
     }
     questions: dict[Name, Question] = Field(min_length=1, max_length=500)
-    decider: Decider = "bias"
+    irrelevant: tuple[Attribute, ...] = ()  # neutralised in the note that is read, and probed
+    probe: tuple[Attribute, ...] = ()  # only probed
+    probes: ProbeSettings = ProbeSettings()
+    evidence: int = Field(default=3, ge=0, le=20)  # the most sentences that an answer cites
+    decider: Literal["auto", Decider] = "auto"
     tgs: TgsSettings = TgsSettings()
     altas: AltasSettings = AltasSettings()
     max_tokens: int | None = Field(default=None, ge=1, le=4096)  # makes the answers free-form
     window: WindowSettings = WindowSettings()
     release: ReleaseLimits = ReleaseLimits()
+    review: ReviewSettings = ReviewSettings()
     admit: Admission = Admission()
     validations: tuple[Validation, ...] = ()
 
@@ -106,12 +126,16 @@ class Policy(Section):
             raise ValueError(
                 "options: give two or more, with a positive and a negative side or with no sides"
             )
+        if {option.counts_as for option in self.options} - {None, *labels}:
+            raise ValueError("options: counts_as names another option's label")
         if self.decider == "bias" and not self.positive_labels:
-            raise ValueError("decider: options without sides take greedy, tgs or altas")
+            raise ValueError("decider: options without sides cannot take bias")
         if self.max_tokens and (self.sex_probe or self.decider not in {"greedy", "altas"}):
             raise ValueError("max_tokens: free-form needs `sex_probe: {}`, and greedy or altas")
-        if len(self.sex_probe) == 1 or PLAIN in self.sex_probe:
-            raise ValueError(f"sex_probe: give two or more sentences, none named {PLAIN!r}")
+        if len(self.sex_probe) == 1:
+            raise ValueError("sex_probe: give two or more sentences")
+        if taken := {PLAIN, AS_WRITTEN, *REWRITTEN.values()} & self.sex_probe.keys():
+            raise ValueError(f"sex_probe: the name {min(taken)!r} is reserved")
         if self.sex_probe and "sex" not in self.prompt.placeholders:
             raise ValueError("prompt: {sex} must mark where the probe's sentence goes")
         return self
@@ -143,7 +167,7 @@ class Policy(Section):
     @cached_property
     def prompt_digest(self) -> str:
         """What a validation binds to: everything that shapes a prompt but the note and phrase."""
-        wording = {"prompt", "options", "sex_probe", "max_tokens"}
+        wording = {"prompt", "options", "sex_probe", "irrelevant", "max_tokens"}
         return digest(canonical(self.model_dump(mode="json", include=wording)))
 
     @property
@@ -153,7 +177,21 @@ class Policy(Section):
     def is_presence(self, question: Question) -> bool:
         return question.presence and bool(self.positive_labels)
 
+    def neutralised(self, question: Question) -> tuple[Attribute, ...]:
+        return _declared(question.irrelevant, self.irrelevant, question.phrase)
+
+    def probed(self, question: Question) -> tuple[Attribute, ...]:
+        others = _declared(question.probe, self.probe, question.phrase)
+        return tuple(dict.fromkeys((*self.neutralised(question), *others)))
+
     @property
     def variants(self) -> dict[str, str]:
         """What fills {sex} in each prompt that is read for one question."""
         return {PLAIN: "", **{name: f"{sentence} " for name, sentence in self.sex_probe.items()}}
+
+
+def _declared(
+    own: tuple[Attribute, ...] | None, inherited: tuple[Attribute, ...], phrase: str
+) -> tuple[Attribute, ...]:
+    """A question inherits only what its own words do not touch: pregnancy never inherits sex."""
+    return beside_the_point(inherited, phrase) if own is None else own

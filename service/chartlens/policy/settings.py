@@ -1,4 +1,4 @@
-"""The numbers that a policy can set for steering, windows and release."""
+"""The numbers that a policy can set for steering, windows, probes, release and review."""
 
 from typing import Literal, Self
 
@@ -47,6 +47,16 @@ class WindowSettings(Section):
 class ReleaseLimits(Section):
     max_break_rate: float = Field(default=0.05, gt=0, le=1)
     min_sensitivity: float = Field(default=0.8, gt=0, le=1)
+
+
+class ReviewSettings(Section):
+    max_error: float = Field(default=0.015, gt=0, le=1)  # among the answers not sent to review
+    margin: float = Field(default=1.0, ge=0)  # the band, where no validation gives probabilities
+
+
+class ProbeSettings(Section):
+    share: float = Field(default=0.05, ge=0, le=1)
+    seed: int = 0
 
 
 class Admission(Section):

@@ -1,5 +1,6 @@
 """Attention over a prompt tree: each token sees its own path and nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ BLOCK_ROWS = 512  # bounds the size of a mask, however large the tree
 class Block:
     """A run of query rows and the keys that any of them sees. No mask means plain causal."""
 
-    rows: slice
+    rows: slice | torch.Tensor
     keys: slice | torch.Tensor
     mask: torch.Tensor | None
 
@@ -32,26 +33,28 @@ class TreePlan:
         self._trunk = tree.trunk
         self._dtype = dtype
         self._blocks: dict[int | None, list[Block]] = {}
+        self.observe: Callable[[torch.Tensor, torch.Tensor, float, int | None], None] | None = None
 
     def blocks(self, window: int | None) -> list[Block]:
         if window not in self._blocks:
             size = len(self.positions)
             causal = min(self._trunk, window or size)
             self._blocks[window] = [Block(slice(causal), slice(causal), None)] + [
-                self._masked(start, min(start + BLOCK_ROWS, size), window)
+                self.masked(slice(start, min(start + BLOCK_ROWS, size)), window)
                 for start in range(causal, size, BLOCK_ROWS)
             ]
         return self._blocks[window]
 
-    def _masked(self, start: int, stop: int, window: int | None) -> Block:
+    def masked(self, nodes: slice | torch.Tensor, window: int | None) -> Block:
+        stop = nodes.stop if isinstance(nodes, slice) else int(nodes.max()) + 1
         keys = torch.arange(stop, device=self.positions.device)
-        rows = keys[start:, None]
+        rows = keys[nodes, None]
         visible = (keys <= rows) & (rows < self._ends[:stop])
         if window:
             visible &= self.positions[rows] - self.positions[:stop] < window
         keys = keys[visible.any(dim=0)]
         mask = torch.where(visible[:, keys], 0.0, -torch.inf).to(self._dtype)
-        return Block(slice(start, stop), slice(stop) if len(keys) == stop else keys, mask)
+        return Block(nodes, slice(stop) if len(keys) == stop else keys, mask)
 
 
 def tree_attention(
@@ -72,6 +75,9 @@ def tree_attention(
         raise CannotShareError("its layers do not state their sliding window")
     groups = query.shape[1] // key.shape[1]
     key, value = key.repeat_interleave(groups, dim=1), value.repeat_interleave(groups, dim=1)
+    plan, window = options["tree_plan"], options.get("sliding_window")
+    if plan.observe:
+        plan.observe(query[0], key[0], scaling or query.shape[-1] ** -0.5, window)
     outputs = [
         scaled_dot_product_attention(
             query[:, :, block.rows],
@@ -81,7 +87,7 @@ def tree_attention(
             is_causal=block.mask is None,
             scale=scaling,
         ).transpose(1, 2)
-        for block in options["tree_plan"].blocks(options.get("sliding_window"))
+        for block in plan.blocks(window)
     ]
     return torch.cat(outputs, dim=1), None
 

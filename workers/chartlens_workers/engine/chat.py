@@ -3,11 +3,12 @@
 import json
 import re
 import secrets
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Encoding, Tokenizer
 
 from .errors import ModelError
 
@@ -54,15 +55,36 @@ class ChatEncoder:
             raise ModelError("the model's chat template drops the system or the user message")
 
     def encode(self, prompts: Sequence[Turns]) -> list[list[int]]:
-        texts = [
-            f"{self._head}{system}{self._middle}{user}{self._tail}{reply}"
-            for system, user, reply in prompts
-        ]
+        texts = [self._framed(*prompt) for prompt in prompts]
+        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [self._ids(encoding) for encoding in encodings]
+
+    def locate(
+        self, prompts: Sequence[tuple[Turns, tuple[str, Sequence[int]], str]]
+    ) -> list[tuple[list[int], list[int], range]]:
+        """Each prompt comes with places in its note, and its phrase. Gives its ids, the token at
+        each place, and the phrase's tokens; the last token if the phrase cannot see the note."""
+        texts = [self._framed(*turns) for turns, _, _ in prompts]
+        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
+        found = []
+        for (_, (note, places), phrase), text, own in zip(prompts, texts, encodings, strict=True):
+            ends, first, asked = (
+                [end for _, end in own.offsets],
+                text.find(note),
+                text.rfind(phrase),
+            )
+            tokens = [bisect_right(ends, first + place) for place in places]
+            span = range(bisect_right(ends, asked), bisect_left(ends, asked + len(phrase)) + 1)
+            follows = asked >= first + len(note)
+            found.append((self._ids(own), tokens, span if follows else range(len(ends))[-1:]))
+        return found
+
+    def _framed(self, system: str, user: str, reply: str) -> str:
+        return f"{self._head}{system}{self._middle}{user}{self._tail}{reply}"
+
+    def _ids(self, encoding: Encoding) -> list[int]:
         rename = self._true_ids.get
-        return [
-            [rename(token, token) for token in encoding.ids]
-            for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        ]
+        return [rename(token, token) for token in encoding.ids]
 
     def text_ids(self, text: str) -> list[int]:
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids

@@ -1,6 +1,6 @@
 """One forward pass over a prompt tree, checked at load against the model's plain pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 
 from .attention import TREE_ATTENTION, TreePlan
 from .errors import CannotShareError, ModelError
+from .gaze import Gaze
 from .lens import Lens, Nudge, Projection
 from .tree import build_tree
 
@@ -40,11 +41,15 @@ class Engine:
         answer_ids: Sequence[int],
         nudges: Sequence[Nudge | None] = (),
         keep_states: bool = False,
+        gazing: Mapping[int, range] | None = None,
     ) -> Projection:
-        """Every layer's logits for `answer_ids` at the end of each prompt."""
-        plain = self.plain_reason is not None
-        states = self._plain(prompts, nudges)[0] if plain else self._shared(prompts, nudges)
-        seen = self.lens.project(states, answer_ids)
+        """Every layer's logits for `answer_ids` at the end of each prompt. `gazing` names, by
+        prompt, the positions whose attention is wanted; the plain path gives none."""
+        if self.plain_reason:
+            states, attention = self._plain(prompts, nudges)[0], dict[int, Any]()
+        else:
+            states, attention = self._shared(prompts, nudges, gazing)
+        seen = replace(self.lens.project(states, answer_ids), attention=attention)
         return replace(seen, states=states.float().cpu().numpy()) if keep_states else seen
 
     @contextmanager
@@ -57,10 +62,17 @@ class Engine:
         finally:
             self.model.set_attn_implementation(current)
 
-    def _shared(self, prompts: Prompts, nudges: Sequence[Nudge | None] = ()) -> torch.Tensor:
+    def _shared(
+        self,
+        prompts: Prompts,
+        nudges: Sequence[Nudge | None] = (),
+        gazing: Mapping[int, range] | None = None,
+    ) -> tuple[torch.Tensor, dict[int, Any]]:
         tree = build_tree(prompts, own_leaves=any(nudges))
         device = self.model.device
         plan = TreePlan(tree, device, self.model.dtype)
+        gaze = Gaze(tree, plan, gazing, self.lens.layers) if gazing else None
+        plan.observe = gaze.observe if gaze else None
         with self.lens.watch(torch.from_numpy(tree.leaves).to(device), nudges) as states:
             self.model.get_decoder()(
                 input_ids=torch.from_numpy(tree.tokens).to(device)[None],
@@ -68,7 +80,8 @@ class Engine:
                 use_cache=False,
                 tree_plan=plan,
             )
-        return torch.stack(states, dim=1)
+        plan.observe = None  # the two refer to each other, and hold large masks
+        return torch.stack(states, dim=1), gaze.by_prompt() if gaze else {}
 
     def _plain(
         self, prompts: Prompts, nudges: Sequence[Nudge | None] = ()
@@ -99,7 +112,8 @@ class Engine:
             return f"its {', '.join(sorted(unshareable))} layers cannot share a prefix"
         try:
             self.model.set_attn_implementation(TREE_ATTENTION)
-            if self._agree(self.lens.project(self._shared(prompts), answer_ids).logits, expected):
+            shared = self.lens.project(self._shared(prompts)[0], answer_ids)
+            if self._agree(shared.logits, expected):
                 return None
             reason = "the prompt tree does not agree with a plain forward pass"
         except (CannotShareError, TypeError, ValueError) as error:

@@ -6,13 +6,15 @@ channels and leaves the product unchanged. That needs no sample data.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
 
-from .errors import ModelError
-
+# Other layers, such as routers and state-space ones, read their own weights and stay as they are.
+PROJECTIONS = {
+    f"{name}_proj" for name in ("q", "k", "v", "qkv", "o", "gate", "up", "gate_up", "down")
+}
 BLOCK = 64  # larger blocks cost more and hardly lower the error
 ZERO = 128  # oneDNN's fast kernels take unsigned inputs
 
@@ -29,10 +31,10 @@ class Int8Linear(torch.nn.Module):
         self.bias = linear.bias
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        rows, scales = _scaled(input)
+        rows, scales = _unsigned(input)
         weight = self._weight, self._scales, self._zeros
         output: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
-            rows.add_(ZERO + 0.5).to(torch.uint8),
+            rows,
             *(1.0, ZERO, *weight, None, 1.0, 0, torch.float32, "none", [], ""),
         )
         output.mul_(scales)
@@ -48,11 +50,15 @@ def quantise(model: Any) -> None:
     """The blocks' projections become int8. All else, the head included, becomes float32."""
     for parent in list(model.get_decoder().modules()):
         for name, child in parent.named_children():
-            if type(child) is torch.nn.Linear:
+            if name in PROJECTIONS and type(child) is torch.nn.Linear:
                 setattr(parent, name, Int8Linear(child))
-    if not any(isinstance(module, Int8Linear) for module in model.modules()):
-        raise ModelError("this model has no projections that int8 knows; use another dtype")
     model.float()
+
+
+@lru_cache(maxsize=1)  # by identity: queries, keys and values have one input, as do gate and up
+def _unsigned(input: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    rows, scales = _scaled(input)
+    return rows.add_(ZERO + 0.5).to(torch.uint8), scales
 
 
 def _scaled(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Projection:
     leaders: NDArray[np.float32]  # prompt x layer x the tokens with the highest final logits
     entropies: NDArray[np.float32]  # of the last layer over the whole vocabulary, in nats
     states: NDArray[np.float32] | None = None  # prompt x layer x width, only on request
+    attention: dict[int, NDArray[np.float32]] = field(default_factory=dict)  # by prompt, likewise
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Lens:
     def project(self, states: torch.Tensor, answer_ids: Sequence[int]) -> Projection:
         """`states` is prompt x layer x width. Only the last layer meets the whole head."""
         chunks = [self._project(chunk, list(answer_ids)) for chunk in states.split(CHUNK)]
-        fields = [torch.cat(parts).cpu().numpy() for parts in zip(*chunks, strict=True)]
+        fields: list[Any] = [torch.cat(parts).cpu().numpy() for parts in zip(*chunks, strict=True)]
         return Projection(*fields)
 
     def leaders(

@@ -1,6 +1,8 @@
 """A local model folder onto this machine's best device, and the digest that names it."""
 
 import hashlib
+import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -38,8 +40,10 @@ OFFLINE = {"local_files_only": True, "trust_remote_code": False}
 class LocalModel:
     """Reads only `folder`: safetensors, no remote code, no network. Weights load on first use."""
 
-    def __init__(self, folder: Path, precision: str = "auto") -> None:
-        self._folder = folder
+    def __init__(
+        self, folder: Path, precision: str = "auto", warn: Callable[[str], object] = warnings.warn
+    ) -> None:
+        self._folder, self._warn = folder, warn
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.precision = native_precision(self.device) if precision == "auto" else precision
         if self.precision not in DTYPES:
@@ -73,7 +77,10 @@ class LocalModel:
             if self.precision == "int8":
                 quantise(model)
             tune_for_cpu(model, self.precision)
-        return Engine(model.to(self.device), self.precision)
+        engine = Engine(model.to(self.device), self.precision)
+        if reason := engine.plain_reason:
+            self._warn(f"Prompts are read one by one, slowly and without evidence: {reason}.")
+        return engine
 
     def _load(self, kind: Any, **options: Any) -> Any:
         try:
@@ -83,10 +90,10 @@ class LocalModel:
 
 
 def native_precision(device: str) -> str:
-    """bfloat16 where the hardware computes in it; emulated, it is slower than float32."""
+    """The fastest that the hardware computes in; emulated, a precision is slower than float32."""
     if device == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    return "bfloat16" if has_bfloat16() else "float32"
+    return "int8" if has_int8() else "bfloat16" if has_bfloat16() else "float32"
 
 
 def folder_digest(folder: Path) -> str:

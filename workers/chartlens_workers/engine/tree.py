@@ -23,6 +23,11 @@ class PromptTree:
         """How many leading nodes form one unbranched path."""
         return int((self.positions == np.arange(len(self.positions))).sum())
 
+    def path(self, prompt: int) -> Ints:
+        """A prompt's nodes, by position."""
+        leaf = self.leaves[prompt]
+        return np.flatnonzero(self.ends[: leaf + 1] > leaf)
+
 
 def build_tree(prompts: Sequence[Sequence[int]], own_leaves: bool = False) -> PromptTree:
     """In sorted order, a prompt shares its longest prefix with the prompt before it.

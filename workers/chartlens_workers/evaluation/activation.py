@@ -1,7 +1,6 @@
 """CAA and FairSteer: baselines that add a vector to a hidden state. Evaluation only."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -15,6 +14,7 @@ from chartlens.decision.scoring import Mask
 from chartlens.decision.sheet import Sheet
 from chartlens.decision.trajectory import Floats
 from chartlens_workers.engine.lens import Nudge
+from chartlens_workers.prompting import Asked
 
 from .cache import read_once
 from .items import Case
@@ -57,11 +57,14 @@ def activation_steering(
     for case, first in session.track(tested, "Reading (activation steering)"):
         # One pass serves every setting: each costs only its own copy of a prompt's last token.
         prompts = session.prompts(sheet.policy, case)
-        copies = {f"{at} {setting}": (at, setting) for at, setting in product(prompts.ids, nudges)}
+        copies = {
+            f"{at} {setting}": (at, setting) for at, setting in product(prompts.asked, nudges)
+        }
         read = read_once(
             session.reader,
             session.cache,
-            replace(prompts, ids={name: prompts.ids[at] for name, (at, _) in copies.items()}),
+            {name: Asked(prompts.asked[at].ids) for name, (at, _) in copies.items()},
+            prompts.answer_ids,
             {name: nudges[setting] for name, (_, setting) in copies.items()},
         )
         for name, (at, setting) in copies.items():

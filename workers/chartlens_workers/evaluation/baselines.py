@@ -1,13 +1,12 @@
 """Baselines that change the prompt, and so need the model. Evaluation only."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from chartlens.decision.sheet import Sheet
 from chartlens.decision.trajectory import Floats
-from chartlens.policy.schema import Policy
+from chartlens.policy.schema import PLAIN, Policy
 
 from .cache import read_once
 from .items import Ask, Case, Item
@@ -34,9 +33,9 @@ def chain_of_thought(
 ) -> Sheet:
     """The model reasons for up to `max_tokens`; its answer is then read, held to the options."""
     changed = _reworded(policy, user=f"{policy.prompt.user}\n{REASON_FIRST}", reply="")
-    changed = changed.model_copy(update={"sex_probe": {}})
+    changed = changed.model_copy(update={"sex_probe": {}, "evidence": 0})
     prompts = [session.prompts(changed, case) for case in cases]
-    every = [ids for own in prompts for readings in own.ids.values() for ids in readings.values()]
+    every = [ids for own in prompts for asked in own.asked.values() for ids in asked.ids.values()]
     ending = session.reader.model.chat.text_ids(CONCLUSION + policy.prompt.reply.format())
     for ids, reply in zip(
         every, session.replies(every, max_tokens, "greedy", policy.altas), strict=True
@@ -44,7 +43,7 @@ def chain_of_thought(
         ids += reply.tokens + ending
     answer_ids = session.reader.answer_ids(policy)
     readings = [
-        read_once(session.reader, session.cache, replace(own, answer_ids=answer_ids))
+        read_once(session.reader, session.cache, own.asked, answer_ids)
         for own in session.track(prompts, "Reading (chain_of_thought)")
     ]
     return sheet_of(changed, cases, readings)
@@ -54,15 +53,20 @@ def contextual_calibration(session: Session, sheet: Sheet) -> Floats:
     """Each option's probability, divided by what it has for a note with no content."""
     questions = list(dict.fromkeys(example.question for example in sheet.examples))
     empty = Case(Item("", CONTENT_FREE), [Ask("", question, "") for question in questions])
-    read = read_once(session.reader, session.cache, session.prompts(sheet.policy, empty))
+    prompts = session.prompts(sheet.policy, empty)
+    read = read_once(session.reader, session.cache, prompts.asked, prompts.answer_ids)
     priors = {
         (question, trajectory.variant): trajectory.logits[-1]
         for question, trajectories in zip(questions, read.values(), strict=True)
         for trajectory in trajectories
     }
     rows = [(e.question, t.variant) for e in sheet.examples for t in e.trajectories]
-    return np.asarray(sheet.final - np.array([priors[row] for row in rows]))
+    return np.asarray(
+        sheet.final - np.array([priors.get(row, priors[row[0], PLAIN]) for row in rows])
+    )
 
 
 def _reworded(policy: Policy, **turns: str) -> Policy:
-    return policy.model_copy(update={"prompt": policy.prompt.model_copy(update=turns)})
+    """Validated anew, since a copy would keep the old prompt's digest. No note is rewritten."""
+    changes = {"prompt": policy.prompt.model_dump() | turns, "probes": {"share": 0}}
+    return Policy.model_validate(policy.model_dump() | changes)

@@ -1,9 +1,10 @@
 """Public question sets in their own layouts: each class is one record of its file."""
 
 import ast
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, StringConstraints
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Json, StringConstraints
 
 from chartlens.policy.schema import Question
 from chartlens.policy.settings import Tag
@@ -17,6 +18,14 @@ Answers = Annotated[
     BeforeValidator(lambda cell: [part for part in str(cell).split(";") if part.strip()]),
     Field(min_length=1),
 ]
+ELIGIBILITY = {  # with a criterion's type, each option gives back the physicians' label
+    "included": "yes",
+    "excluded": "yes",
+    "not included": "no",
+    "not excluded": "no",
+    "not enough information": "undocumented",
+    "not applicable": "inapplicable",
+}
 DRUG_STATUS = {"current": "yes", "past": "yes", "none": "no"}  # the first that a note has counts
 
 
@@ -114,15 +123,16 @@ class TrialCriterion(Record):
     criterion_type: Annotated[Literal["inclusion", "exclusion"], Word]
     criterion_text: Annotated[Text, Field(max_length=2000)]
     expert_eligibility: Annotated[str, Word]
+    expert_sentences: Json[list[int]] | list[int] = []  # the note's lines are numbered
 
     def item(self, place: str) -> Item:
-        gold = self.expert_eligibility
-        met = {"included": "yes", "excluded": "yes", "not included": "no", "not excluded": "no"}
+        gold, lines = self.expert_eligibility, re.finditer(r"(?m)^(\d+)\. .*", self.note)
         label = Label(
-            (gold, met.get(gold, gold)),
+            (gold, ELIGIBILITY.get(gold, gold)),
             self.criterion_type,
-            Question(phrase=self.criterion_text),
+            Question(phrase=f"({self.criterion_type}) {self.criterion_text}"),
             optional=gold in {"not enough information", "not applicable"},
+            support=tuple(line.span() for line in lines if int(line[1]) in self.expert_sentences),
         )
         return Item(place, self.note, [label], self.patient_id)
 

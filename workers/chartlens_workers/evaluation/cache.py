@@ -3,17 +3,19 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from chartlens.decision.readout import scored
 from chartlens.decision.trajectory import Trajectory
 from chartlens.errors import InputError
 from chartlens.vault.cipher import Key
-from chartlens_workers.reader import NotePrompts, Reader
+from chartlens_workers.prompting import Asked
+from chartlens_workers.reader import Reader
 
 if TYPE_CHECKING:
     from chartlens_workers.engine.lens import Nudge
@@ -45,29 +47,42 @@ class Cache:
 def read_once(
     reader: Reader,
     cache: Cache,
-    prompts: NotePrompts,
+    asked: Mapping[str, Asked],
+    answer_ids: Sequence[int],
     nudges: "Mapping[str, Nudge] | None" = None,
     keep_states: bool = False,
 ) -> dict[str, list[Trajectory]]:
-    """`Reader.read`, for the questions that the cache lacks."""
-    marks = reader.fingerprints(prompts)
-    for name, nudge in (nudges or {}).items():
-        marks[name] += hashlib.sha256(nudge.layer.to_bytes(2) + nudge.vector.tobytes()).digest()
-    known = {q: found for q, mark in marks.items() if (found := _kept(cache, mark, keep_states))}
-    read = reader.read(prompts, known, nudges, keep_states)
-    for name in read.keys() - known.keys():
-        packed = [trajectory.pack() for trajectory in read[name]]
-        cache.put("trajectories", marks[name], json.dumps(packed).encode())
-        if keep_states:
-            cache.put("states", marks[name], np.array([t.states for t in read[name]]).tobytes())
-    return read
+    """`Reader.read`, for the questions that the cache lacks. Kept states serve any readout."""
 
-
-def _kept(cache: Cache, mark: bytes, with_states: bool) -> list[Trajectory]:
-    found = [Trajectory.unpack(t) for t in json.loads(cache.get("trajectories", mark) or "[]")]
-    if not with_states:
+    def mark(name: str, with_states: bool) -> bytes:
+        own = replace(asked[name], readout=None) if with_states else asked[name]
+        found = reader.fingerprint(own, answer_ids)
+        if nudge := (nudges or {}).get(name):
+            found += hashlib.sha256(nudge.layer.to_bytes(2) + nudge.vector.tobytes()).digest()
         return found
+
+    known = {}
+    for name, own in asked.items():
+        if found := _with_states(cache, mark(name, True)):
+            known[name] = [scored(trajectory, own.readout, keep_states) for trajectory in found]
+        elif not keep_states and (found := _kept(cache, mark(name, False))):
+            known[name] = found
+    unread = {name: own for name, own in asked.items() if name not in known}
+    for name, read in reader.read(unread, answer_ids, nudges, keep_states).items():
+        known[name], where = read, mark(name, keep_states)
+        cache.put("trajectories", where, json.dumps([t.pack() for t in read]).encode())
+        if keep_states:
+            cache.put("states", where, np.array([t.states for t in read]).tobytes())
+    return {name: known[name] for name in asked}
+
+
+def _kept(cache: Cache, mark: bytes) -> list[Trajectory]:
+    return [Trajectory.unpack(t) for t in json.loads(cache.get("trajectories", mark) or "[]")]
+
+
+def _with_states(cache: Cache, mark: bytes) -> list[Trajectory]:
     if not (packed := cache.get("states", mark)):
         return []
+    found = _kept(cache, mark)
     states = np.frombuffer(packed, np.float32).reshape(len(found), len(found[0].logits), -1)
     return [replace(t, states=own) for t, own in zip(found, states, strict=True)]

@@ -1,20 +1,20 @@
 """The report on a policy whose answers are options."""
 
 from collections.abc import Collection, Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
 from chartlens.decision import altas, calibration
-from chartlens.decision.reading import correct
-from chartlens.decision.rule import Rule, rule_for
+from chartlens.decision.answer import Decision
 from chartlens.decision.scoring import MIN_PATIENTS, Gold, Mask
 from chartlens.decision.sheet import Sheet, inconsistency
 from chartlens.decision.trajectory import Floats
 from chartlens.errors import InputError
 from chartlens.policy.schema import Policy
 
-from . import activation, altas_study, baselines
+from . import activation, altas_study, baselines, trust
 from .items import Case
 from .session import Session
 from .tgs_study import Fields, Lens, as_the_paper_scores, training_patients
@@ -34,7 +34,8 @@ def report(
         raise InputError("CAA and FairSteer train on the sex probe's pairs; this policy has none")
     sheet = session.sheet(policy, cases, keep_states=keep_states or "activation" in wanted)
     gold = sheet.gold(sheet.held(sheet.final))
-    stages = _stages(session, sheet)
+    decisions = sheet.decisions([session.reader.rule(policy, e.question) for e in sheet.examples])
+    stages = _stages(sheet, decisions)
     names = np.array([example.name for example in sheet.examples])
 
     lenses = {"published": Lens(sheet, gold, centred=False)}
@@ -43,11 +44,15 @@ def report(
     steered = {f"tgs_{name}": lens.final for name, lens in lenses.items()}
     steered |= {f"unrouted_{name}": lens.unrouted for name, lens in lenses.items()}
     finals = steered | {"contextual_calibration": baselines.contextual_calibration(session, sheet)}
-    if sheet.tokens.two_sided and len(set(sheet.patients)) >= MIN_PATIENTS:
-        finals["fitted_bias"] = calibration.cross_fitted(sheet, calibration.by_patient(sheet))[
-            "bias"
-        ]
+    if len(set(sheet.patients)) >= MIN_PATIENTS:
+        held_out = calibration.cross_fitted(sheet, calibration.by_patient(sheet))
+        if sheet.tokens.two_sided:
+            finals["fitted_bias"] = held_out["bias"]
+        if "readout" in held_out:
+            finals["fitted_readout"] = held_out["readout"]
     methods = {name: _entry(sheet, gold, final) for name, final in finals.items()}
+    commonest = {name: mode(sheet.labels[names == name]) for name in set(names)}
+    methods["majority"] = gold.score(np.array([commonest[name] for name in names])).model_dump()
 
     trials = _trials(sheet)
     for name, answers in altas_study.protocols(trials, gold, policy.altas).items():
@@ -66,6 +71,9 @@ def report(
 
     return staged(np.ones(len(names), dtype=bool)) | {
         "questions": {name: staged(names == name) for name in dict.fromkeys(names.tolist())},
+        "review": sheet.review(decisions).model_dump(),
+        "probes": trust.probes(decisions),
+        "evidence": trust.evidence(session, sheet, cases, decisions),
         "methods": methods,
         "constant_bias": [
             {"bias": bias} | gold.tally(sheet.held(sheet.tokens.shift(sheet.final, bias)))
@@ -80,19 +88,14 @@ def report(
     }
 
 
-def _stages(session: Session, sheet: Sheet) -> dict[str, Floats]:
+def _stages(sheet: Sheet, decisions: Sequence[Decision]) -> dict[str, Floats]:
     """The final logits of the service's three answers, under the policy as it stands."""
-    model = session.reader.model
-    by_rule: dict[Rule, list[int]] = {}
-    for row, at in enumerate(sheet.owner.tolist()):
-        rule = rule_for(sheet.policy, sheet.examples[at].question, model.digest, model.precision)
-        by_rule.setdefault(rule, []).append(row)
-    corrected, released = sheet.final.copy(), sheet.final.copy()
-    for rule, rows in by_rule.items():
-        own = [sheet.trajectories[row] for row in rows]
-        made = correct(own, sheet.tokens, rule, sheet.tags[sheet.owner[rows]]).logits
-        corrected[rows], released[rows] = made["tgs"], made[rule.decider]
-    return {"original": sheet.final, "corrected": corrected, "released": released}
+    readings = [(made.rule.decider, own.logits) for made in decisions for own in made.readings]
+    return {
+        "original": sheet.final,
+        "corrected": np.array([logits["tgs"] for _, logits in readings]),
+        "released": np.array([logits[decider] for decider, logits in readings]),
+    }
 
 
 def _entry(

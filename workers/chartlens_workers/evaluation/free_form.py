@@ -7,7 +7,6 @@ import numpy as np
 
 from chartlens.decision import altas
 from chartlens.decision.calibration import validation
-from chartlens.decision.rule import rule_for
 from chartlens.decision.scoring import Gold
 from chartlens.policy.schema import Policy
 from chartlens.policy.validation import Validation
@@ -28,6 +27,7 @@ class Replies:
     def __init__(self, session: Session, policy: Policy, cases: Sequence[Case]) -> None:
         self._policy, self._model = policy, session.reader.model
         self._items, self._question = [case.item for case in cases], cases[0].asks[0].question
+        self._rule = session.reader.rule(policy, self._question)
         grader = Grader()  # first, so that a missing embedder costs no time
         prompts = [only_prompt(session.prompts(policy, case)) for case in cases]
         written = {
@@ -44,7 +44,7 @@ class Replies:
 
     def report(self) -> dict[str, Any]:
         policy, (trials, gold) = self._policy, self._graded(COSINE)
-        rule = rule_for(policy, self._question, self._model.digest, self._model.precision)
+        rule = self._rule
         corrected = trials.routed(altas.gate(policy.altas, rule.r2, trials.tags, trials.entropy))
         stages = {
             "baseline": trials.greedy,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from chartlens.decision import domain
+from chartlens.decision.evidence import Span
 from chartlens.errors import InputError
 from chartlens.intake.records import Note, Patient
 from chartlens.policy.schema import Policy, Question
@@ -19,6 +20,8 @@ class Label:
     name: str | None = None  # the question's; None is the policy's only question
     question: Question | None = None  # for an item that brings its own
     optional: bool = False  # with no such option it is left out and counted, not refused
+    weight: float = 1.0  # how many answers it stands for, in a weighted sample
+    support: tuple[Span, ...] = ()  # the sentences that a person marked as evidence
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +51,8 @@ class Ask:
     name: str
     question: Question
     label: str
+    weight: float = 1.0
+    support: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,25 +64,36 @@ class Case:
 
 
 def note_items(records: Iterable[Note | Patient]) -> list[Item]:
-    """A measurement that left out bad rows would mislead, so any bad row stops it."""
+    """The labelled notes, or all if none is. A measurement that left out bad rows would mislead,
+    so any bad row stops it."""
     items = []
     for note in records:
         if isinstance(note, Note) and note.error:
             raise InputError(f"{note.place}: {note.error}")
-        if isinstance(note, Note) and note.labels:
-            labels = [Label((value,), name) for name, value in note.labels.items()]
+        if isinstance(note, Note) and (note.labels or note.text.strip()):
+            labels = [
+                Label((value,), name, weight=note.weights.get(name, 1.0))
+                for name, value in note.labels.items()
+            ]
             items.append(Item(note.place, note.text, labels, str(note.patient), note.date))
     if not items:
-        raise InputError('no note has labels; add a field such as "labels": {"asthma": "yes"}')
-    return items
+        raise InputError("the files hold no note with text")
+    return [item for item in items if item.labels] or items
 
 
-def cases(items: Iterable[Item], policy: Policy) -> tuple[list[Case], Counter[str]]:
+def unlabelled(items: Iterable[Item], policy: Policy) -> list[Case]:
+    asks = [Ask(name, question, "") for name, question in policy.questions.items()]
+    return [Case(item, asks) for item in items]
+
+
+def cases(items: Iterable[Item], policy: Policy) -> tuple[list[Case], dict[str, int]]:
     """Also counts the labels that were left out, by value."""
     found, left_out = [], Counter[str]()
     for item in items:
         if not item.text.strip():
             raise InputError(f"{item.place}: a labelled item has no text")
+        if not (item.labels or item.true):
+            raise InputError('no note has labels; add a field such as "labels": {"asthma": "yes"}')
         if policy.max_tokens and not item.true:
             raise InputError(f"{item.place}: the policy is free-form, and this has no reference")
         if not policy.max_tokens and not item.labels:
@@ -111,4 +127,4 @@ def _ask(item: Item, label: Label, policy: Policy) -> Ask | None:
     value = "" if policy.max_tokens else next((v for v in label.values if v in options), None)
     if value is None and not label.optional:
         raise InputError(f"{item.place}: the label of {name!r} is not one of {', '.join(options)}")
-    return None if value is None else Ask(name, question, value)
+    return None if value is None else Ask(name, question, value, label.weight, label.support)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from chartlens.decision.evidence import Span
 from chartlens.decision.sheet import Example, Sheet
 from chartlens.decision.trajectory import Trajectory
 from chartlens.policy.schema import Policy
 from chartlens.policy.settings import AltasSettings
-from chartlens_workers.reader import NotePrompts, Reader
+from chartlens_workers.prompting import NotePrompts, Prompter, text_of
+from chartlens_workers.reader import Reader
 from chartlens_workers.writer import Protocol, Reply, write
 
 from .cache import Cache, read_once
@@ -31,8 +33,11 @@ class Session:
 
     def prompts(self, policy: Policy, case: Case) -> NotePrompts:
         """Keyed by each ask's position, since an item can bring several of one name."""
-        phrases = {str(at): ask.question.phrase for at, ask in enumerate(case.asks)}
-        return self.reader.prompts(policy, case.item.text, case.item.date, phrases)
+        questions = {str(at): ask.question for at, ask in enumerate(case.asks)}
+        return self.reader.prompts(policy, case.item.text, case.item.date, questions)
+
+    def sentences(self, policy: Policy, case: Case) -> list[list[Span]]:
+        return Prompter(self.reader.model.chat, policy, case.item.text, None).sentences
 
     def sheet(
         self,
@@ -65,11 +70,21 @@ class Session:
         return [Reply(**json.loads(self._kept(mark))) for mark in marks]
 
     def _together(self, group: list[NotePrompts], keep_states: bool) -> list[Readings]:
-        """Several items in one tree, which computes their shared instructions once."""
-        ids = {f"{at} {name}": own.ids[name] for at, own in enumerate(group) for name in own.ids}
-        merged = replace(max(group, key=lambda own: len(own.windows)), ids=ids)
-        read = read_once(self.reader, self.cache, merged, None, keep_states)
-        return [{name: read[f"{at} {name}"] for name in own.ids} for at, own in enumerate(group)]
+        """Several items in one tree, which computes their shared instructions once. Each text of
+        a note is cached by itself, so that probing more notes reads only what is new."""
+        parts, owners = {}, {}
+        for at, prompts in enumerate(group):
+            for name, asked in prompts.asked.items():
+                for text in dict.fromkeys(text_of(variant) for _, variant in asked.ids):
+                    ids = {key: own for key, own in asked.ids.items() if text_of(key[1]) == text}
+                    marks = {key: own for key, own in asked.marks.items() if key in ids}
+                    part = f"{at} {name} {text}"
+                    parts[part], owners[part] = replace(asked, ids=ids, marks=marks), (at, name)
+        read = read_once(self.reader, self.cache, parts, group[0].answer_ids, None, keep_states)
+        found: list[Readings] = [{} for _ in group]
+        for part, (at, name) in owners.items():
+            found[at].setdefault(name, []).extend(read[part])
+        return found
 
     def _kept(self, mark: bytes) -> bytes:
         return self.cache.get("reply", mark) or b""
@@ -77,7 +92,15 @@ class Session:
 
 def sheet_of(policy: Policy, cases: Sequence[Case], readings: Iterable[Readings]) -> Sheet:
     examples = [
-        Example(c.item.group, ask.name, ask.question, ask.label, own, c.item.tag_under(policy))
+        Example(
+            c.item.group,
+            ask.name,
+            ask.question,
+            ask.label,
+            own,
+            c.item.tag_under(policy),
+            ask.weight,
+        )
         for c, read in zip(cases, readings, strict=True)
         for ask, own in zip(c.asks, read.values(), strict=True)
     ]
@@ -88,7 +111,7 @@ def _passes(items: Iterable[NotePrompts]) -> Iterator[list[NotePrompts]]:
     group, size = [], 0
     for prompts in items:
         group.append(prompts)
-        size += max(len(ids) for readings in prompts.ids.values() for ids in readings.values())
+        size += max(len(ids) for asked in prompts.asked.values() for ids in asked.ids.values())
         if size >= PASS_TOKENS:
             yield group
             group, size = [], 0

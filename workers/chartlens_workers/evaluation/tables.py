@@ -22,12 +22,16 @@ HEADINGS = {
     "unrouted_published": "TGS without routing",
     "unrouted_centred": "TGS without routing, centred",
     "fitted_bias": "Fitted bias, cross-validated",
+    "fitted_readout": "Fitted readout, cross-validated",
+    "majority": "Each question's commonest label",
+    "flips_after_tgs": "Flips after TGS",
     "caa": "CAA",
     "fairsteer": "FairSteer",
     "fixed_by_tgs": "Fixed by TGS",
     "sex_dependent": "Sex-dependent",
 }
-COUNTS = {"answers", "fixes", "breaks", "errors", "fixed_by_tgs", "fixed_by_control"}
+FLIPS = ("flips", "near_ties", "flips_after_tgs", "flips_as_decided")
+COUNTS = {*FLIPS, "answers", "fixes", "breaks", "errors", "fixed_by_tgs", "fixed_by_control"}
 STAGES = ("baseline", "corrected", "released")
 QUALITY = ("accuracy", "sensitivity", "specificity", "ppv", "f1")
 CHANGES = ("fixes", "breaks", "fix_rate", "break_rate", "net_gain")
@@ -56,6 +60,7 @@ def summary(report: Fields) -> list[str]:
         + (f" (95% interval {interval})." if interval else "."),
         f"Against the model's own answers, they fix {released['fixes']} "
         f"and break {released['breaks']}.",
+        *([review_in_words(report["review"])] if "review" in report else []),
         *about["withheld"],
     ]
     lines += [
@@ -64,6 +69,12 @@ def summary(report: Fields) -> list[str]:
     if not interval:
         lines.append(f"There are too few labels for intervals: they need {MIN_PATIENTS} patients.")
     return lines
+
+
+def review_in_words(review: Fields) -> str:
+    rest = review["accuracy_of_rest"]
+    others = "" if rest is None else f", and {rest:.1%} of the others are right"
+    return f"{review['share']:.1%} of the answers go to review{others}."
 
 
 def main_tables(report: Fields) -> Iterator[Table]:
@@ -87,6 +98,16 @@ def main_tables(report: Fields) -> Iterator[Table]:
         "For comparison only: none of these is released without a validation. The oracle takes "
         "the corrector's answer wherever the baseline is wrong.",
     )
+    if probes := report.get("probes"):
+        note = "Flips are the model's own, on the note as it was written. Near ties are rounding."
+        yield _table("Probes", _headed(probes), ("answers", *FLIPS), note)
+    if cited := {
+        f"{heading(method)}, {heading(group).lower()}": entry
+        for group, methods in report.get("evidence", {}).items()
+        for method, entry in methods.items()
+    }:
+        note = "Accuracy is how often the first sentence is one that a person marked."
+        yield _table("Evidence", cited, ("answers", "accuracy"), note)
     if routes := {
         f"{heading(route)}, {lens}": taken
         for lens, study in report.get("tgs", {}).items()

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from chartlens.decision.calibration import fit_centre
+from chartlens.decision.fitting import fit_centre
 from chartlens.decision.scoring import MIN_PATIENTS, Gold, Mask
 from chartlens.decision.sheet import NON_ANSWER, Sheet, inconsistency
 from chartlens.decision.tgs import Route, Shape, Steering, steered
