@@ -81,7 +81,7 @@ def _answers(results: Path) -> tuple[dict[tuple[NoteKey, str], Any], dict[NoteKe
                 patients[key] = row["patient_id"]
     except OSError as error:
         raise InputError(f"{results}: {error.strerror}") from None
-    except (KeyError, TypeError):
+    except (InputError, KeyError, TypeError):
         raise InputError(f"{results.name} does not hold result rows") from None
     if not strata:
         raise InputError(f"{results.name} holds no answers")

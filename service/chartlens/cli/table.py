@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Row = Mapping[str, Any]
 HEADINGS = ("Question", "Answer", "Margin", "Sure", "By", "Route", "TGS", "Flips")
-REPORT_WIDTH = 140
+MIN_WIDTH = 140
 
 
 def write_results(file: IO[str], rows: Iterable[Row], *, table: bool, to_file: bool) -> None:
@@ -64,7 +64,6 @@ def print_report(
     file: IO[str], summary: Iterable[str], tables: Iterable["Figures"], findings: Iterable[str]
 ) -> None:
     console = _console(file)
-    console.width = max(console.width, REPORT_WIDTH)
     console.print(*summary, "", sep="\n")
     for figures in tables:
         table = _table(figures.headings, right=figures.headings[1:])
@@ -78,7 +77,9 @@ def print_report(
 def _console(file: IO[str] | None = None) -> "Console":
     from rich.console import Console
 
-    return Console(file=file, markup=False, emoji=False, highlight=False)
+    console = Console(file=file, markup=False, emoji=False, highlight=False)
+    console.width = max(console.width, MIN_WIDTH)  # a narrower one would cut names and figures
+    return console
 
 
 def _table(headings: Iterable[str], right: Iterable[str]) -> "Table":
