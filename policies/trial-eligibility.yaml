@@ -4,17 +4,22 @@ description: Whether a patient meets trial criteria. The examples are the 13 of 
 
 prompt:
   system: >-
-    You screen patients for a clinical trial. Read the record, then judge one criterion in one
-    word. Yes: the record shows that it is true of the patient. No: the record shows that it is
-    false. Unknown: the record does not say. Irrelevant: it is meant for another kind of patient.
-    Count any period of time back from the record's date.
+    You screen patients for a clinical trial. Read the record, then answer in one word whether a
+    criterion describes its patient. Answer Yes only if the record shows that it does. Answer No
+    if the record shows that it does not, or if it names a condition that the record would have
+    mentioned. Answer Unknown if it takes a test or a detail that the record lacks. Answer
+    Irrelevant if it is meant for another kind of patient. Count time back from the record's date.
   user: |-
     Patient record (date: {date}):
     {note}
 
     End of record.
     Criterion: {phrase}
-    {sex}Is it true of this patient?
+    Does the record say that this describes the patient?
+
+# Criteria often turn on sex, so no sentence about it is inserted, and no note is neutralised.
+sex_probe: {}
+probe: [sex, race]
 
 options:
   - {label: yes, spellings: [Yes], side: positive}

@@ -1,9 +1,11 @@
 """Neutral reading, probes and evidence, from a note to its result rows."""
 
+import numpy as np
+
 from benchmarks.swap import swap
 from chartlens.policy.loading import with_questions
 from chartlens.policy.schema import Policy
-from chartlens_workers.reader import Reader
+from chartlens_workers.reader import PASS_TOKENS, Reader
 from tests.batches import POLICY, note, rows, screen
 
 TEXT = "\n A 58-year-old woman came in. She sleeps well. Her gout flared in May. She smokes."
@@ -29,6 +31,19 @@ def test_swapping_the_sex_words_changes_no_answer_unless_the_question_needs_them
     assert probes["sex"]["corrected_answers"].keys() == {"as_written", "other_sex"}
     assert probes["sex"]["margin_gap"] > 0
     assert "sex" not in {probe["name"] for probe in pregnancy["probes"]}
+
+
+def test_many_questions_take_several_bounded_passes_and_read_the_same(reader):
+    policy = with_questions(POLICY, {f"q{at}": f"{at} {'sore toes, ' * 8}" for at in range(100)})
+    prompts, passes = reader.prompts(policy, "Has gout.", None), []
+    embedding = reader.model.engine.model.get_input_embeddings()
+    with embedding.register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel())):
+        read = reader.read(prompts.asked, prompts.answer_ids)
+    assert len(passes) > 1 and max(passes) <= PASS_TOKENS
+    alone = reader.read({"q42": prompts.asked["q42"]}, prompts.answer_ids)
+    np.testing.assert_allclose(
+        *([t.logits for t in own["q42"]] for own in (read, alone)), atol=1e-3
+    )
 
 
 def test_a_seeded_twentieth_of_notes_is_probed_whatever_their_sex(reader):

@@ -23,10 +23,13 @@ from chartlens.policy.schema import Policy, Question
 
 from . import models
 from .engine.errors import ModelError
+from .engine.tree import split
 from .prompting import Asked, Key, NotePrompts, Prompter, text_of
 
 if TYPE_CHECKING:
     from .engine.lens import Nudge
+
+PASS_TOKENS = 6000  # bounds a forward pass's memory
 
 
 @contextmanager
@@ -130,14 +133,18 @@ class Reader:
         nudges: "Mapping[str, Nudge] | None" = None,
         keep_states: bool = False,
     ) -> dict[str, list[Trajectory]]:
-        """One forward pass for each text of each window.
+        """One forward pass for each text of each window, or more past the token budget.
         `nudges` are by question. They and `keep_states` are for evaluation only."""
         passes: dict[Key, list[tuple[str, Key]]] = {}
         for name, own in asked.items():
             for window, variant in own.ids:
                 passes.setdefault((window, text_of(variant)), []).append((name, (window, variant)))
         found: dict[tuple[str, Key], Trajectory] = {}
-        for wanted in passes.values():
+        for wanted in (
+            [same_text[at] for at in group]
+            for same_text in passes.values()
+            for group in split([asked[name].ids[key] for name, key in same_text], PASS_TOKENS)
+        ):
             pushed = [nudges.get(name) for name, _ in wanted] if nudges else []
             prompts = [(asked[name], key) for name, key in wanted]
             read = self._pass(prompts, answer_ids, pushed, keep_states)

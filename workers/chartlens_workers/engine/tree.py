@@ -52,6 +52,23 @@ def build_tree(prompts: Sequence[Sequence[int]], own_leaves: bool = False) -> Pr
     return PromptTree(np.concatenate(tokens), np.concatenate(positions), ends[:size], leaves)
 
 
+def split(prompts: Sequence[Sequence[int]], budget: int) -> list[list[int]]:
+    """The prompts' numbers, in groups whose trees hold at most `budget` tokens; or twice the
+    longest prompt, so that a long note is not computed again for every few questions."""
+    budget = max(budget, 2 * max(map(len, prompts)))
+    groups: list[list[int]] = []
+    size, previous = budget + 1, np.empty(0, dtype=np.int64)
+    for index in sorted(range(len(prompts)), key=lambda i: list(prompts[i])):
+        prompt = np.asarray(prompts[index], dtype=np.int64)
+        size += len(prompt) - _shared_length(previous, prompt)
+        if size > budget:
+            groups.append([])
+            size = len(prompt)
+        groups[-1].append(index)
+        previous = prompt
+    return groups
+
+
 def _shared_length(first: Ints, second: Ints) -> int:
     length = min(len(first), len(second))
     differing = np.flatnonzero(first[:length] != second[:length])

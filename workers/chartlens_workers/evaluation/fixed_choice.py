@@ -43,7 +43,9 @@ def report(
         lenses["centred"] = Lens(sheet, gold, centred=True)
     steered = {f"tgs_{name}": lens.final for name, lens in lenses.items()}
     steered |= {f"unrouted_{name}": lens.unrouted for name, lens in lenses.items()}
-    finals = steered | {"contextual_calibration": baselines.contextual_calibration(session, sheet)}
+    finals = dict(steered)
+    if len(set(sheet.phrases)) <= max(len(policy.questions), len(cases)):  # else it doubles the run
+        finals["contextual_calibration"] = baselines.contextual_calibration(session, sheet)
     if len(set(sheet.patients)) >= MIN_PATIENTS:
         held_out = calibration.cross_fitted(sheet, calibration.by_patient(sheet))
         if sheet.tokens.two_sided:

@@ -20,7 +20,7 @@ from .items import Case
 
 BATCH = 32  # replies written side by side
 BATCH_TOKENS = 6000
-PASS_TOKENS = 2500  # items join a forward pass until it has about this many
+JOINED_TOKENS = 2500  # items join a forward pass until it has about this many
 
 Readings = dict[str, list[Trajectory]]
 
@@ -112,7 +112,7 @@ def _passes(items: Iterable[NotePrompts]) -> Iterator[list[NotePrompts]]:
     for prompts in items:
         group.append(prompts)
         size += max(len(ids) for asked in prompts.asked.values() for ids in asked.ids.values())
-        if size >= PASS_TOKENS:
+        if size >= JOINED_TOKENS:
             yield group
             group, size = [], 0
     if group:
