@@ -35,7 +35,7 @@ def test_a_relatives_pronoun_stays_apart_from_the_patients():
 @pytest.mark.parametrize(
     "text",
     [
-        "HER2 and Her-2/neu negative. Bundle of His pacing. Red man syndrome.",
+        "HER2, Her 2 + and Her-2/neu. Bundle of His pacing. Red man syndrome.",
         "Grade 2 HE, moderate MR. MS flare. QTc 480 ms. Fever of 101 F. A 16F catheter.",
         "White blood cells normal. Black stools. Japanese encephalitis.",
         "Pregnant, with an ovarian cyst. Prostate cancer. Alcoholic cirrhosis, alcohol withdrawal.",
@@ -50,6 +50,7 @@ def test_findings_stay_as_written(text):
     ("attribute", "text", "neutralised", "changed"),
     [
         ("sex", "62 yo M. Sex: F", "62 yo person. Sex: person", "62 yo F. Sex: M"),
+        ("sex", "her 2 sons", "his/her 2 children", "his 2 daughters"),
         ("sex", "HE HAS GOUT.", "S/HE HAS GOUT.", "SHE HAS GOUT."),
         ("race", "A Black man", "A [race] man", "A white man"),
         ("race", "Race: white", "Race: [race]", "Race: Black"),

@@ -75,7 +75,7 @@ def _answers(results: Path) -> tuple[dict[tuple[NoteKey, str], Any], dict[NoteKe
     try:
         rows: Iterable[tuple[str, Any]] = placed_values(decode(results.read_bytes()))
         for _, row in rows:
-            if row["status"] == "ok":
+            if row["question"] is not None:  # a skipped or failed note has none
                 key = row.get("source", ""), row["note_id"]
                 strata[key, row["question"]] = row["question"], row["answer"]
                 patients[key] = row["patient_id"]

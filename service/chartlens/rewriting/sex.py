@@ -43,8 +43,9 @@ WORDS = {
 }
 
 _TERMS = (  # medicine's own uses of these words
-    r"bundle of his|his[- ](bundle|purkinje)|her[- ]?2|(red|stiff)[- ]man|(fe)?male[- ]pattern"
-    r"|sister mary joseph|daughter (cyst|cell|vesicle)s?|lady windermere|(?-i:MoM)"
+    r"bundle of his|his[- ](bundle|purkinje)|her-?2|her 2(?=\W*(neu|pos|neg|[+-]))"
+    r"|(red|stiff)[- ]man|(fe)?male[- ]pattern|sister mary joseph"
+    r"|daughter (cyst|cell|vesicle)s?|lady windermere|(?-i:MoM)"
 )
 _WORD = re.compile(rf"\b(?:{_TERMS}|(?<!/)(?P<it>{'|'.join([*WORDS, *SEX_OF])})(?!/))\b", re.I)
 _TITLE = re.compile(r"\b(?P<it>(?:Mrs?|Ms|Miss)\b\.?)(?= ?[A-Z\[*_])")  # MR and MS are diagnoses
