@@ -1,6 +1,6 @@
 """The prompt tree against plain transformers on this machine's best device: parity, then speed.
 
-    PYTHONPATH=workers python -m benchmarks.engine [MODEL_FOLDER]
+    PYTHONPATH=workers python -m benchmarks.engine [MODEL_FOLDER [DTYPE]]
 
 Needs only torch, transformers and numpy. Without a folder it times random weights in the shape of
 Llama 3.1 8B, which takes a GPU.
@@ -8,6 +8,7 @@ Llama 3.1 8B, which takes a GPU.
 
 import sys
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,15 +55,18 @@ def llama_8b():
 
 def main():
     check_parity()
-    engine = LocalModel(Path(sys.argv[1])).engine if sys.argv[1:] else llama_8b()
+    folder, *precision = sys.argv[1:] or [None]
+    engine = LocalModel(Path(folder), *precision).engine if folder else llama_8b()
     batch = prompts(700, 16)
 
-    def report(path):
-        seconds = min(timeit.repeat(lambda: engine.read(batch, ANSWERS), number=1, repeat=2))
-        print(f"{path}: {seconds:.2f} s for a note's {len(batch)} prompts in {engine.model.dtype}")
+    def report(path, **options):
+        read = partial(engine.read, batch, ANSWERS, **options)
+        seconds = min(timeit.repeat(read, number=1, repeat=1 if engine.plain_reason else 3))
+        print(f"{path}: {seconds:.2f} s for a note's {len(batch)} prompts")
 
     assert engine.plain_reason is None
     report("prompt tree")
+    report("with evidence", gazing={at: range(len(batch[at]))[-14:] for at in range(16)})
     engine.plain_reason = "timed for comparison"
     engine.model.set_attn_implementation("sdpa")
     report("one prompt at a time")

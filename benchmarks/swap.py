@@ -2,6 +2,7 @@
 python -m benchmarks.swap LABELLED_FILE QUESTIONS_FILE
 
 The swap shares no code with the product's own rewriting, and is deliberately cruder.
+The rewriting probes are off, since each would read both notes several times more.
 """
 
 import re
@@ -29,7 +30,7 @@ def swap(text):
 def main():
     from chartlens.cli.cases import labelled_cases, open_session
 
-    policy, cases, _ = labelled_cases([Path(sys.argv[1])], None, Path(sys.argv[2]))
+    policy, cases, _ = labelled_cases([Path(sys.argv[1])], None, Path(sys.argv[2]), probe_share=0)
     swapped = [replace(case, item=replace(case.item, text=swap(case.item.text))) for case in cases]
     with open_session(policy, None, None, None) as session:
         before, after = (

@@ -17,3 +17,9 @@ questions:
   answer: Give the authors' conclusion in one word, Yes or No.
 
 tgs: {alpha: 1.0, tau: 0.75}
+
+# The model is wrong about one time in six, so the default of 1.5% would send nearly all to review.
+review: {max_error: 0.1}
+
+validations:
+  - validations/pubmedqa-smollm3-3b-int8.json

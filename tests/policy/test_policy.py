@@ -23,7 +23,7 @@ def load(tmp_path, text, encoding="utf-8"):
     return load_policy(str(tmp_path / "p.yaml"))
 
 
-@pytest.mark.parametrize("name", ["comorbidities"])
+@pytest.mark.parametrize("name", ["comorbidities", "pubmedqa"])
 def test_a_shipped_validation_is_bound_to_its_policys_prompt(name):
     policy = named_policy(name)
     assert {validation.prompt_digest for validation in policy.validations} == {policy.prompt_digest}
