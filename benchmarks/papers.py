@@ -22,7 +22,7 @@ RUNS = {
     "trial-criteria": "trial-criteria/annotations.jsonl --keep-states",
     "drug-use": "social-history/status.jsonl --keep-states",
     "drug-use-status": "social-history/status.jsonl --policy drug-use-status --keep-states",
-    "paraphrased": f"{SOME} {SMALL} --policy {{root}}/benchmarks/paraphrased.yaml",
+    "paraphrased": f"{SOME} {SECOND} --policy {{root}}/benchmarks/paraphrased.yaml",
     "second-model": f"{SOME} {SECOND} --baseline prompts --keep-states",
     "activation": f"{SOME} --policy {{out}}/as-written.yaml --baseline activation",
     "chain-of-thought": f"{SOME} {SMALL} --baseline chain-of-thought --reasoning-tokens 48",
