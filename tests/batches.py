@@ -25,9 +25,7 @@ def note(number="n1", text="Has gout.", patient="p1", replaces=(), **fields):
 def drain(store, reader):
     from chartlens_workers.screening import Screener
 
-    screener = Screener(store, reader, LEASE)
-    while screener.screen_next():
-        pass
+    Screener(store, reader, LEASE).drain()
 
 
 def screen(store, reader, *records, policy=POLICY):

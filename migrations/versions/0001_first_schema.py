@@ -5,7 +5,7 @@ from functools import partial
 import sqlalchemy as sa
 from alembic import op
 
-from chartlens.store.dialect import make_append_only
+from chartlens.store.dialect import make_append_only, store_as_is
 
 revision = "0001"
 down_revision = None
@@ -18,13 +18,18 @@ required = partial(sa.Column, nullable=False)
 def upgrade() -> None:
     op.create_table(
         "answers",
-        required("entry_id", sa.BigInteger()),
-        required("question", sa.Text()),
-        required("prompts_mac", sa.LargeBinary()),
+        required("serial", sa.BigInteger(), autoincrement=False),
+        required("version_id", sa.Uuid()),
+        required("key_id", sa.Uuid()),
+        required("policy_digest", sa.Text()),
+        required("model", sa.Text()),
+        required("note_mac", sa.LargeBinary()),
         required("sealed", sa.LargeBinary()),
-        sa.PrimaryKeyConstraint("entry_id", "question", name="answers_pk"),
+        sa.PrimaryKeyConstraint("serial", name="answers_pk"),
     )
-    op.create_index("answers_prompts_mac_ix", "answers", ["prompts_mac"])
+    op.create_index("answers_key_id_ix", "answers", ["key_id"])
+    op.create_index("answers_note_mac_ix", "answers", ["note_mac"])
+    op.create_index("answers_version_id_ix", "answers", ["version_id"])
     op.create_table(
         "audit_checkpoints",
         required("size", sa.BigInteger(), autoincrement=False),
@@ -34,14 +39,10 @@ def upgrade() -> None:
     )
     op.create_table(
         "audit_decisions",
-        required("serial", sa.BigInteger()),
-        required("question", sa.Text()),
-        required("route", sa.Text()),
-        required("changed", sa.Boolean()),
-        required("flipped", sa.Boolean()),
-        sa.PrimaryKeyConstraint("serial", "question", "route", name="audit_decisions_pk"),
+        required("serial", sa.BigInteger(), autoincrement=False),
+        required("lines", sa.Text()),
+        sa.PrimaryKeyConstraint("serial", name="audit_decisions_pk"),
     )
-    op.create_index("audit_decisions_question_serial_ix", "audit_decisions", ["question", "serial"])
     op.create_table(
         "audit_leaves",
         required("position", sa.BigInteger(), autoincrement=False),
@@ -98,11 +99,15 @@ def upgrade() -> None:
         required("state", sa.Text()),
         required("created_at", INSTANT),
         required("last_part_at", INSTANT),
+        required("priority", sa.Integer()),
+        sa.Column("ended_at", INSTANT),
+        sa.Column("summary", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("id", name="batches_pk"),
         sa.UniqueConstraint(
             "submitter", "reference_mac", name="batches_submitter_reference_mac_uq"
         ),
     )
+    op.create_index("batches_ended_at_ix", "batches", ["ended_at"])
     op.create_index("batches_state_ix", "batches", ["state"])
     op.create_table(
         "data_keys",
@@ -120,6 +125,7 @@ def upgrade() -> None:
         required("sealed", sa.LargeBinary()),
         required("state", sa.Text()),
         sa.Column("reason", sa.Text()),
+        required("priority", sa.Integer()),
         required("attempts", sa.Integer(), server_default="0"),
         sa.Column("claim", sa.Uuid()),
         sa.Column("lease_ends_at", INSTANT),
@@ -127,9 +133,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="entries_pk"),
         sa.UniqueConstraint("batch_id", "position", name="entries_batch_id_position_uq"),
     )
+    op.create_index("entries_batch_id_state_ix", "entries", ["batch_id", "state"])
     op.create_index("entries_key_id_ix", "entries", ["key_id"])
-    op.create_index("entries_state_id_ix", "entries", ["state", "id"])
+    op.create_index("entries_state_priority_id_ix", "entries", ["state", "priority", "id"])
     op.create_index("entries_version_id_ix", "entries", ["version_id"])
+    op.create_table(
+        "models",
+        required("model", sa.Text()),
+        required("locator", sa.Text()),
+        required("loaded_at", INSTANT),
+        sa.PrimaryKeyConstraint("model", name="models_pk"),
+    )
     op.create_table(
         "note_replacements",
         required("replaced_mac", sa.LargeBinary()),
@@ -208,3 +222,4 @@ def upgrade() -> None:
     )
     for table in ("records", "patients", "decisions", "policies", "leaves", "checkpoints"):
         make_append_only(op.get_bind(), f"audit_{table}")
+    store_as_is(op.get_bind(), "audit_records", "body")

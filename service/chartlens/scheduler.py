@@ -9,7 +9,7 @@ from threading import Event, Thread
 import structlog
 
 from .audit.sealer import seal
-from .jobs.batches import expire_batches
+from .jobs.batches import conclude_batches, expire_batches
 from .jobs.drop import collect
 from .settings import Settings
 from .store import queue
@@ -37,6 +37,7 @@ def _steps(store: Store, settings: Settings) -> dict[str, Callable[[], None]]:
     steps: dict[str, Callable[[], None]] = {
         "wake": partial(_rescue_and_wake, store, Waker(settings)),
         "expire": partial(expire_batches, store, timedelta(hours=settings.batch_expiry_hours)),
+        "conclude": partial(conclude_batches, store),
         "seal": partial(seal, store),
     }
     if settings.drop_dir:

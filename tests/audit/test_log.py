@@ -69,7 +69,10 @@ def test_a_whole_log_verifies_and_the_database_refuses_to_change_it(store, batch
         ("UPDATE audit_records SET header = replace(header, 'gout', 'gerd')", "forged"),
         ("UPDATE audit_records SET actor = 'other'", "search column"),
         (f"DELETE FROM audit_records WHERE serial = {SCREENED}", "is missing"),
-        ("UPDATE audit_decisions SET changed = NOT changed", "audit_decisions differ"),
+        (
+            "UPDATE audit_decisions SET lines = replace(lines, 'gout', 'gerd')",
+            "audit_decisions differ",
+        ),
         ("DELETE FROM audit_patients", "audit_patients differ"),
         ("UPDATE audit_policies SET document = '{}'", "was changed"),
         ("DELETE FROM audit_leaves WHERE position = 1", "position 1 is missing"),

@@ -1,3 +1,4 @@
+import random
 from itertools import pairwise
 
 import pytest
@@ -17,6 +18,32 @@ def test_ordinary_text_gets_the_tokenizers_own_ids(tokenizer):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
     expected = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
     assert ChatEncoder(tokenizer).encode([(system, user, "")]) == [expected]
+
+
+def test_a_note_tokenised_once_gives_each_whole_prompts_ids(tokenizer):
+    chat, pick = ChatEncoder(tokenizer), random.Random(0)
+    bits = [
+        "gout",
+        " ",
+        "  ",
+        "\n",
+        "\n\n",
+        "12",
+        "3",
+        ".",
+        "'s",
+        "é",
+        "\N{LUNGS}",
+        "痛",
+        "-",
+        "<|im",
+    ]
+    for size in (0, 1, 5, 30, 200):
+        for _ in range(40):
+            note = "".join(pick.choices(pick.sample(bits, pick.randint(1, 9)), k=size))
+            after = ["".join(pick.choices(bits, k=3)) for _ in range(4)]
+            prompts = [("Read.", f"{start}{note}{end}", "") for start in ("", "A") for end in after]
+            assert [own.ids for own in chat.about(note, prompts)] == chat.encode(prompts)
 
 
 def test_a_note_cannot_end_its_turn(tokenizer):

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.swap import swap
 from chartlens.policy.loading import with_questions
 from chartlens.policy.schema import Policy
-from chartlens_workers.reader import PASS_TOKENS, Reader
+from chartlens_workers.reader import Reader
 from tests.batches import POLICY, note, rows, screen
 
 TEXT = "\n A 58-year-old woman came in. She sleeps well. Her gout flared in May. She smokes."
@@ -39,7 +39,7 @@ def test_many_questions_take_several_bounded_passes_and_read_the_same(reader):
     embedding = reader.model.engine.model.get_input_embeddings()
     with embedding.register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel())):
         read = reader.read(prompts.asked, prompts.answer_ids)
-    assert len(passes) > 1 and max(passes) <= PASS_TOKENS
+    assert len(passes) > 1 and max(passes) <= reader.model.engine.budget
     alone = reader.read({"q42": prompts.asked["q42"]}, prompts.answer_ids)
     np.testing.assert_allclose(
         *([t.logits for t in own["q42"]] for own in (read, alone)), atol=1e-3

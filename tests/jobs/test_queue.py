@@ -9,10 +9,10 @@ from sqlalchemy.exc import OperationalError
 from chartlens.jobs import work
 from chartlens.jobs.batches import batch_status, cancel_batch
 from chartlens.jobs.embedded import file_batch, local_actor
+from chartlens.policy.loading import with_questions
 from chartlens.policy.settings import WindowSettings
 from chartlens.store import queue
 from chartlens.store.tables import answers
-from chartlens_workers.screening import Screener
 from tests.batches import LEASE, POLICY, drain, note, rows, screen
 
 
@@ -20,19 +20,24 @@ def counts(store, batch):
     return batch_status(store, local_actor(), batch)["counts"]
 
 
+def claim(store, most=1, lease=LEASE):
+    with store.write() as tx:
+        return queue.claim(tx, lease, most)
+
+
 def abandon(store):
     """A worker that claims a note and is never heard from again."""
-    assignment = work.claim_note(store, timedelta(0), None)
+    held = claim(store, lease=timedelta(0))
     with store.write() as tx:
         assert queue.rescue(tx) == 1
-    return assignment
+    return held
 
 
 def test_no_two_workers_get_the_same_note(store):
     file_batch(store, POLICY, [note(f"n{at}") for at in range(40)])
     with ThreadPoolExecutor(4) as pool:
-        claims = list(pool.map(lambda _: work.claim_note(store, LEASE, None), range(44)))
-    ids = [claim.entry.id for claim in claims if claim]
+        claims = list(pool.map(lambda _: claim(store, 3), range(20)))
+    ids = [entry.id for held in claims if held for entry in held.entries]
     assert len(ids) == len(set(ids)) == 40
 
 
@@ -64,7 +69,7 @@ def test_what_happens_during_the_forward_pass_holds(store, reader, event):
             file_batch(store, POLICY, [note(text="", state="retracted")])
 
     with reader.model.engine.model.model.register_forward_hook(meanwhile):
-        Screener(store, reader, LEASE).screen_next()
+        drain(store, reader)
     (row,) = rows(store, batch)
     assert (row["question"], event in row["reason"]) == (None, True)
 
@@ -72,12 +77,48 @@ def test_what_happens_during_the_forward_pass_holds(store, reader, event):
 def test_there_is_no_answer_without_its_audit_record(store, reader):
     batch = file_batch(store, POLICY, [note()])
     with store.write() as tx:
-        tx.execute(text("ALTER TABLE audit_decisions RENAME COLUMN route TO broken"))
+        tx.execute(text("ALTER TABLE audit_decisions RENAME COLUMN lines TO broken"))
     with suppress(OperationalError):  # SQLite's word for a missing column
-        Screener(store, reader, LEASE).screen_next()
+        drain(store, reader)
     with store.read() as tx:
         assert tx.execute(select(func.count()).select_from(answers)).scalar() == 0
-    assert counts(store, batch)["pending"] == 1
+    assert counts(store, batch)["answered"] == 0
+
+
+def test_an_urgent_batch_overtakes_a_backfill(store):
+    ids = [
+        file_batch(store, POLICY, [note(p)], priority=p) for p in ("backfill", "normal", "urgent")
+    ]
+    assert [entry.batch_id for entry in claim(store, 3).entries] == ids[::-1]
+
+
+def test_a_fault_in_a_group_of_notes_costs_only_the_note_that_causes_it(store, reader):
+    notes = [note(f"n{at}", f"Gout for {at} days.") for at in range(12)]
+    batch = file_batch(store, POLICY, [*notes[:6], note("bad", "Has a zebra."), *notes[6:]])
+    zebra, sizes = reader.model.chat.text_ids(" zebra")[-1], []
+
+    def choke(_, ids, __):
+        if zebra in ids[0]:
+            sizes.append(ids[0].numel())
+            raise RuntimeError
+
+    with reader.model.engine.model.get_input_embeddings().register_forward_hook(choke):
+        drain(store, reader)
+    assert [row["note_id"] for row in rows(store, batch) if row["status"] != "ok"] == ["bad"]
+    assert len(sizes) == queue.MAX_ATTEMPTS and sizes[0] > sizes[1] == sizes[2]
+
+
+def test_a_new_question_computes_only_itself_and_an_unchanged_note_nothing(store, reader):
+    more = with_questions(POLICY, {"toes": "gout", "asthma": "asthma"})
+    screen(store, reader, note())
+    read = []
+    embedding = reader.model.engine.model.get_input_embeddings()
+    with embedding.register_forward_hook(lambda _, ids, __: read.extend(ids[0][0].tolist())):
+        screen(store, reader, note(), policy=more)
+        text = reader.model.chat.decode(read)
+        screen(store, reader, note(), policy=more)
+    assert (text.count("asthma"), text.count("gout"), text.count("Has")) == (3, 1, 1)
+    assert reader.model.chat.decode(read) == text and "abstract medical charts" not in text
 
 
 def test_a_long_note_is_read_whole_in_recorded_windows(store, reader):

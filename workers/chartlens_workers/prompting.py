@@ -33,10 +33,13 @@ class Asked:
     ids: dict[Key, list[int]]
     marks: dict[Key, Marks] = field(default_factory=dict)  # where evidence is wanted
     readout: Readout | None = None
+    note: bytes = b""  # a digest of its text
+    preamble: tuple[int, ...] = ()  # what the policy's prompts begin with, whatever the note
 
 
 @dataclass(frozen=True)
 class NotePrompts:
+    digest: bytes  # of the neutral text and its date. Key it before storing
     windows: list[Span]
     sentences: list[list[Span]]  # by window
     answer_ids: list[int]
@@ -56,31 +59,39 @@ class Prompter:
         self.sentences = [sentences(text, *window) for window in self.windows]
         self._pieces = [text[start:end] for start, end in self.windows]
         self._versions = cache(self._versions_for)
-        self._probed = self._is_probed()
+        # Of the neutral text, so that being probed does not hang on the patient's sex.
+        neutral = edited(text, neutralising(text, policy.irrelevant))
+        drawn = hashlib.sha256(f"{policy.probes.seed} {neutral}".encode()).digest()
+        self._probed = int.from_bytes(drawn[:4]) < policy.probes.share * 2**32
+        dated = self._date if "date" in policy.prompt.placeholders else ""
+        self.digest = hashlib.sha256(f"{dated} {neutral}".encode()).digest()
+        self._note = hashlib.sha256(f"{self._date} {text}".encode()).digest()
 
     def ask(self, questions: Mapping[str, Question]) -> dict[str, Asked]:
-        policy, turns, marked = self._policy, dict[tuple[str, Key], Turns](), {}
+        policy = self._policy
+        by_note: dict[str, list[tuple[str, Key, Turns, list[int]]]] = {}
+        found = {name: Asked({}, note=self._note) for name in questions}
         for name, question in questions.items():
             probed = policy.probed(question) if self._probed else ()
             for version, pieces in self._versions(policy.neutralised(question), probed).items():
                 inserted = policy.variants if version == PLAIN else {version: ""}
                 for window, (note, starts) in enumerate(pieces):
                     for variant, sentence in inserted.items():
-                        turns[name, (window, variant)] = policy.prompt.fill(
+                        turns = policy.prompt.fill(
                             note=note, date=self._date, sex=sentence, phrase=question.phrase
                         )
-                    if version == PLAIN and policy.evidence and starts:
-                        places = [*starts, len(note)]
-                        marked[name, (window, PLAIN)] = (note, places), question.phrase
-        found = {name: Asked({}) for name in questions}
-        unmarked = iter(self._chat.encode([own for at, own in turns.items() if at not in marked]))
-        located = iter(self._chat.locate([(turns[at], *own) for at, own in marked.items()]))
-        for name, key in turns:
-            if (name, key) in marked:
-                found[name].ids[key], edges, phrase = next(located)
-                found[name].marks[key] = Marks(phrase, edges, policy.evidence)
-            else:
-                found[name].ids[key] = next(unmarked)
+                        by_note.setdefault(note, []).append(
+                            (name, (window, variant), turns, starts)
+                        )
+                        found[name].ids[window, variant] = []  # keeps their order
+        for note, wanted in by_note.items():
+            prompts = self._chat.about(note, [turns for _, _, turns, _ in wanted])
+            for (name, key, _, starts), prompt in zip(wanted, prompts, strict=True):
+                found[name].ids[key] = prompt.ids
+                if key[1] == PLAIN and policy.evidence and starts:
+                    phrase = prompt.span(questions[name].phrase, len(note))
+                    edges = prompt.in_note([*starts, len(note)])
+                    found[name].marks[key] = Marks(phrase, edges, policy.evidence)
         return found
 
     def _versions_for(
@@ -102,10 +113,3 @@ class Prompter:
         text, first = edited(self._pieces[window], edits), self.windows[window][0]
         starts = moved([start - first for start, _ in self.sentences[window]], edits)
         return text.strip(), [start - starts[0] for start in starts]
-
-    def _is_probed(self) -> bool:
-        """Drawn from the neutral text, so that being probed does not hang on the patient's sex."""
-        settings = self._policy.probes
-        text = edited(self._text, neutralising(self._text, self._policy.irrelevant))
-        drawn = hashlib.sha256(f"{settings.seed} {text}".encode()).digest()
-        return int.from_bytes(drawn[:4]) < settings.share * 2**32

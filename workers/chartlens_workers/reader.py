@@ -5,10 +5,10 @@ import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -19,17 +19,27 @@ from chartlens.decision.readout import scored
 from chartlens.decision.rule import Rule, rule_for
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
 from chartlens.errors import SetupError
-from chartlens.policy.schema import Policy, Question
+from chartlens.policy.schema import PLACEHOLDERS, Policy, Question
 
 from . import models
 from .engine.errors import ModelError
-from .engine.tree import split
+from .engine.tree import shared_length
 from .prompting import Asked, Key, NotePrompts, Prompter, text_of
 
 if TYPE_CHECKING:
     from .engine.lens import Nudge
 
-PASS_TOKENS = 6000  # bounds a forward pass's memory
+K = TypeVar("K")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a policy comes to with this model, whatever the note."""
+
+    policy: Policy
+    answer_ids: list[int]
+    preamble: tuple[int, ...]
+    rules: dict[str, Rule]
 
 
 @contextmanager
@@ -53,6 +63,8 @@ class Reader:
         with model_faults():
             self.model = LocalModel(folder, dtype, warn)
         self.name = folder.resolve().name if folder.is_relative_to(model) else model
+        self.locator = str(folder.resolve()) if folder.is_relative_to(model) else model
+        self._last_setup: Setup | None = None
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -78,11 +90,13 @@ class Reader:
         questions: Mapping[str, Question] | None = None,
     ) -> NotePrompts:
         """`questions` take the place of the policy's."""
-        questions = questions or policy.questions
-        prompter = Prompter(self.model.chat, policy, text, date)
+        setup, prompter = self.setup(policy), Prompter(self.model.chat, policy, text, date)
+        rules = {q: self.rule(policy, own) for q, own in questions.items()} if questions else None
         asked = {
-            name: replace(own, readout=self.rule(policy, questions[name]).readout)
-            for name, own in prompter.ask(questions).items()
+            name: replace(
+                own, readout=(rules or setup.rules)[name].readout, preamble=setup.preamble
+            )
+            for name, own in prompter.ask(questions or policy.questions).items()
         }
         longest = max(len(ids) for own in asked.values() for ids in own.ids.values())
         if (limit := self.model.context_length) and longest > limit:
@@ -90,13 +104,24 @@ class Reader:
                 f"a prompt of {longest} tokens is longer than the model's context "
                 f"of {limit}; lower the policy's window.tokens"
             )
-        return NotePrompts(prompter.windows, prompter.sentences, self.answer_ids(policy), asked)
+        return NotePrompts(
+            prompter.digest, prompter.windows, prompter.sentences, setup.answer_ids, asked
+        )
 
-    def answer_ids(self, policy: Policy) -> list[int]:
+    def setup(self, policy: Policy) -> Setup:
         """Raises ModelError if this model's tokenizer cannot tell the options apart."""
-        sample = policy.prompt.fill(note="note", date="date", sex="", phrase="phrase")
-        spellings = [spelling for option in policy.options for spelling in option.spellings]
-        return self.model.chat.answer_tokens(sample, spellings)
+        setup = self._last_setup
+        if setup is None or setup.policy is not policy:
+            chat = self.model.chat
+            samples = [policy.prompt.fill(**dict.fromkeys(PLACEHOLDERS, w)) for w in ("a", "1")]
+            spellings = [spelling for option in policy.options for spelling in option.spellings]
+            first, second = chat.encode(samples)
+            # Its last tokens could merge with what follows.
+            preamble = tuple(first[: shared_length(first, second)][:-2])
+            rules = {name: self.rule(policy, own) for name, own in policy.questions.items()}
+            setup = Setup(policy, chat.answer_tokens(samples[0], spellings), preamble, rules)
+            self._last_setup = setup
+        return setup
 
     def trace(
         self, policy: Policy, text: str, date: dt.date | None
@@ -128,30 +153,20 @@ class Reader:
 
     def read(
         self,
-        asked: Mapping[str, Asked],
+        asked: Mapping[K, Asked],
         answer_ids: Sequence[int],
-        nudges: "Mapping[str, Nudge] | None" = None,
+        nudges: "Mapping[K, Nudge] | None" = None,
         keep_states: bool = False,
-    ) -> dict[str, list[Trajectory]]:
-        """One forward pass for each text of each window, or more past the token budget.
-        `nudges` are by question. They and `keep_states` are for evaluation only."""
-        passes: dict[Key, list[tuple[str, Key]]] = {}
-        for name, own in asked.items():
-            for window, variant in own.ids:
-                passes.setdefault((window, text_of(variant)), []).append((name, (window, variant)))
-        found: dict[tuple[str, Key], Trajectory] = {}
-        for wanted in (
-            [same_text[at] for at in group]
-            for same_text in passes.values()
-            for group in split([asked[name].ids[key] for name, key in same_text], PASS_TOKENS)
-        ):
-            pushed = [nudges.get(name) for name, _ in wanted] if nudges else []
-            prompts = [(asked[name], key) for name, key in wanted]
-            read = self._pass(prompts, answer_ids, pushed, keep_states)
-            found.update(zip(wanted, read, strict=True))
-        return {name: [found[name, key] for key in own.ids] for name, own in asked.items()}
+    ) -> dict[K, list[Trajectory]]:
+        """`asked` may be about several notes. `nudges` are by question; they and `keep_states`
+        are for evaluation only."""
+        wanted = [(name, key) for name, own in asked.items() for key in own.ids]
+        pushed = [nudges.get(name) for name, _ in wanted] if nudges else []
+        prompts = [(asked[name], key) for name, key in wanted]
+        read = self._trajectories(prompts, answer_ids, pushed, keep_states)
+        return {name: [next(read) for _ in own.ids] for name, own in asked.items()}
 
-    def _pass(
+    def _trajectories(
         self,
         prompts: Sequence[tuple[Asked, Key]],
         answer_ids: Sequence[int],
@@ -165,6 +180,8 @@ class Reader:
             nudges,
             keep_states or any(own.readout for own, _ in prompts),
             {row: own.phrase for row, own in marks.items()},
+            [(own.note, window, text_of(variant)) for own, (window, variant) in prompts],
+            prompts[0][0].preamble,
         )
         if not all(np.isfinite(x).all() for x in (seen.logits, seen.leaders, seen.entropies)):
             raise ModelError("the model's logits overflowed; use bfloat16 or float32")

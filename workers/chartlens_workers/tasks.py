@@ -36,9 +36,8 @@ def screener() -> Screener:
 def drain() -> None:
     waker = Waker(settings)
     try:
-        while screener().screen_next():
-            waker.wake()  # for any idle worker
-    except SystemExit:  # SIGTERM; the note in hand is back in the queue
+        screener().drain(progress=lambda _: waker.wake())  # for any idle worker
+    except SystemExit:  # SIGTERM; the notes in hand are back in the queue
         log.info("stopped", action="drain")
     except Exception:  # nothing is lost: the scheduler wakes a worker while notes are queued
         log.exception("the worker cannot go on", action="drain")

@@ -1,12 +1,12 @@
 """Writing and opening audit records. A record is a clear header and an encrypted body."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
-from sqlalchemy import Row
+from sqlalchemy import Row, select
 
 from chartlens import __version__
 from chartlens.canonical import canonical
@@ -14,6 +14,7 @@ from chartlens.errors import TamperedError
 from chartlens.store.database import LOG_KEY, Transaction
 from chartlens.store.tables import audit_decisions, audit_patients, audit_records, unsealed_records
 
+from . import decisions
 from .merkle import leaf_hash
 
 FORMAT = 1
@@ -36,12 +37,19 @@ Kind = Literal[
 ]
 
 
-class Written(NamedTuple):
-    serial: int
-    id: UUID
+class Draft(NamedTuple):
+    header: Header
+    body: bytes
 
 
 def write_record(
+    tx: Transaction, kind: Kind, actor: str, body: Mapping[str, Any], **header: Any
+) -> int:
+    """In the caller's transaction: if this fails, so does the act. Gives the record's serial."""
+    return write_drafts(tx, [draft(tx, kind, actor, body, **header)])[0]
+
+
+def draft(
     tx: Transaction,
     kind: Kind,
     actor: str,
@@ -50,10 +58,11 @@ def write_record(
     key: UUID = LOG_KEY,
     batch: UUID | None = None,
     patients: Iterable[UUID] = (),
+    record_id: UUID | None = None,
     **clear: Any,
-) -> Written:
-    """In the caller's transaction: if this fails, so does the act. `clear` is no patient data."""
-    record_id = uuid4()
+) -> Draft:
+    """`clear` is no patient data."""
+    record_id = record_id or uuid4()
     header = {
         **clear,
         "format": FORMAT,
@@ -66,14 +75,28 @@ def write_record(
         "batch": batch and str(batch),
         "patients": sorted(set(map(str, patients))),
     }
-    text, sealed = canonical(header), tx.key(key).seal(body, f"audit record {record_id}", pad=256)
-    row = {"header": text, "body": sealed, "mac": tx.keyring.record_mac(leaf_of(text, sealed))}
-    insert = audit_records.insert().returning(audit_records.c.serial)
-    serial: int = tx.execute(insert, row | search_columns(header)).scalar_one()
-    tx.insert(audit_patients, patient_rows(serial, header))
-    tx.insert(audit_decisions, decision_rows(serial, header))
-    tx.execute(unsealed_records.insert(), {"serial": serial})
-    return Written(serial, record_id)
+    return Draft(header, tx.key(key).seal(body, f"audit record {record_id}", pad=256))
+
+
+def write_drafts(tx: Transaction, drafts: Sequence[Draft]) -> list[int]:
+    if not drafts:
+        return []
+    rows = []
+    for header, body in drafts:
+        text = canonical(header)
+        mac = tx.keyring.record_mac(leaf_of(text, body))
+        rows.append({"header": text, "body": body, "mac": mac} | search_columns(header))
+    serials = tx.insert_numbered(audit_records, rows)
+    numbered = [(serial, own.header) for serial, own in zip(serials, drafts, strict=True)]
+    tx.insert(audit_patients, [row for pair in numbered for row in patient_rows(*pair)])
+    tx.insert(audit_decisions, [row for pair in numbered for row in decision_rows(*pair)])
+    tx.insert(unsealed_records, [{"serial": serial} for serial in serials])
+    return serials
+
+
+def records_at(tx: Transaction, serials: Iterable[int]) -> Iterator[Row[Any]]:
+    serial = audit_records.c.serial
+    return iter(tx.execute(select(audit_records).where(tx.among(serial, serials)).order_by(serial)))
 
 
 def open_record(tx: Transaction, row: Row[Any]) -> tuple[Header, dict[str, Any]]:
@@ -105,8 +128,5 @@ def patient_rows(serial: int, header: Header) -> list[dict[str, Any]]:
 
 
 def decision_rows(serial: int, header: Header) -> list[dict[str, Any]]:
-    return [
-        {"serial": serial, "route": route, **{k: d[k] for k in ("question", "changed", "flipped")}}
-        for d in header.get("decisions", ())
-        for route in d["routes"]
-    ]
+    found = header.get("decisions")
+    return [{"serial": serial, "lines": decisions.lines(found)}] if found else []

@@ -10,6 +10,7 @@ from chartlens.decision.answer import Decision
 from chartlens.decision.evidence import Span
 from chartlens.decision.rule import RULE_VERSION
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
+from chartlens.store.answers import Released
 
 Body = dict[str, Any]
 
@@ -35,6 +36,8 @@ class Screening:
     tokens: AnswerTokens
     decisions: Mapping[str, Decision]
     reused_from: Mapping[str, str]  # by question, the record whose readings were used again
+    fingerprints: Mapping[str, bytes]  # by question, of all that decides its readings
+    note_digest: bytes
 
     def summary(self) -> list[dict[str, Any]]:
         """What the clear header says of each question."""
@@ -45,10 +48,23 @@ class Screening:
                     {route for reading in decision.readings for route in reading.routes}
                 ),
                 "changed": decision.released.best_guess != decision.original.best_guess,
+                "steered": decision.corrected.best_guess != decision.original.best_guess,
                 "flipped": decision.flipped,
             }
             for question, decision in self.decisions.items()
         ]
+
+    def released(self) -> dict[str, Released]:
+        return {
+            question: Released(
+                decision.released.answer,
+                decision.released.best_guess,
+                decision.released.probability and round(decision.released.probability, 4),
+                self._evidence(decision),
+                decision.rule.validation,
+            )
+            for question, decision in self.decisions.items()
+        }
 
     def body(self) -> Body:
         centres = list(dict.fromkeys(d.rule.centre for d in self.decisions.values()))
@@ -60,11 +76,15 @@ class Screening:
             "labels": self.tokens.labels,
             "sides": self.tokens.sides.tolist(),
             "centres": centres,
+            "fingerprints": {name: own.hex() for name, own in self.fingerprints.items()},
             "answers": [
                 self._answer(question, decision) | {"centre": centres.index(decision.rule.centre)}
                 for question, decision in self.decisions.items()
             ],
         }
+
+    def _evidence(self, decision: Decision) -> list[Span]:
+        return [self.sentences[decision.released.window][at] for at in decision.evidence]
 
     def _answer(self, question: str, decision: Decision) -> Body:
         rule = decision.rule
@@ -72,7 +92,7 @@ class Screening:
             "question": question,
             **vars(decision.released),
             "review_below": rule.review_below,
-            "evidence": [self.sentences[decision.released.window][at] for at in decision.evidence],
+            "evidence": self._evidence(decision),
             "decided_by": rule.decider,
             "validation": rule.validation,
             "withheld": rule.withheld,

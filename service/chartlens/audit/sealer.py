@@ -6,11 +6,11 @@ from sqlalchemy import delete, select
 from chartlens.errors import SetupError, TamperedError
 from chartlens.store.database import Store, Transaction
 from chartlens.store.dialect import Lock
-from chartlens.store.tables import audit_checkpoints, audit_leaves, audit_records, unsealed_records
+from chartlens.store.tables import audit_checkpoints, audit_leaves, unsealed_records
 
 from .checkpoint import Checkpoint, Signer, copy_out
 from .merkle import Frontier
-from .records import leaf_of
+from .records import leaf_of, records_at
 
 CHUNK = 500
 log = structlog.get_logger()
@@ -44,9 +44,8 @@ def _extend(tx: Transaction, tree: Frontier) -> None:
     serial = unsealed_records.c.serial
     waiting = tx.execute(select(serial).order_by(serial)).scalars().all()
     for start in range(0, len(waiting), CHUNK):
-        chunk = tx.among(audit_records.c.serial, waiting[start : start + CHUNK])
         leaves = []
-        for row in tx.execute(select(audit_records).where(chunk).order_by(audit_records.c.serial)):
+        for row in records_at(tx, waiting[start : start + CHUNK]):
             leaf = leaf_of(row.header, row.body)
             if tx.keyring.wrote(leaf, row.mac):
                 leaves.append({"position": tree.size, "serial": row.serial, "hash": leaf})

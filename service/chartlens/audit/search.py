@@ -13,6 +13,7 @@ from chartlens.store.database import Store, Transaction
 from chartlens.store.patients import named
 from chartlens.store.tables import audit_decisions, audit_leaves, audit_patients, audit_records
 
+from . import decisions
 from .records import Header, Kind, open_record, write_record
 from .screening import answer_rows
 
@@ -29,6 +30,7 @@ class Query(BaseModel):
     question: Name | None = None
     route: Literal[tgs.Route, altas.Route] | None = None
     changed: bool | None = None
+    steered: bool | None = None
     flipped: bool | None = None
     kind: Kind | None = None
     actor: Name | None = None
@@ -39,9 +41,7 @@ class Query(BaseModel):
 
     @property
     def per_answer(self) -> dict[str, Any]:
-        return self.model_dump(
-            include={"question", "route", "changed", "flipped"}, exclude_none=True
-        )
+        return self.model_dump(include={"question", "route", *decisions.FLAGS}, exclude_none=True)
 
 
 def search(store: Store, actor: str, query: Query) -> dict[str, Any]:
@@ -86,8 +86,8 @@ def _filters(
         about = tx.among(audit_patients.c.patient_id, patients)
         filters.append(exists().where(audit_patients.c.serial == record.serial, about))
     if query.per_answer:
-        wanted = [audit_decisions.c[name] == value for name, value in query.per_answer.items()]
-        filters.append(exists().where(audit_decisions.c.serial == record.serial, *wanted))
+        wanted = decisions.has_line(query.per_answer)
+        filters.append(exists().where(audit_decisions.c.serial == record.serial, wanted))
     return filters
 
 
@@ -100,14 +100,8 @@ def _instant(moment: date | datetime, days: int = 0) -> datetime:
 def _shown(header: Header, body: dict[str, Any], query: Query) -> dict[str, Any]:
     if header["kind"] != "note.screened":
         return header | {"body": body}
-    matching = {
-        decision["question"]
-        for decision in header["decisions"]
-        if all(
-            value in decision["routes"] if name == "route" else decision[name] == value
-            for name, value in query.per_answer.items()
-        )
-    }
+    wanted = query.per_answer
+    matching = {own["question"] for own in header["decisions"] if decisions.matches(own, wanted)}
     answers = [row for row in answer_rows(body) if row["question"] in matching]
     return header | {
         "body": {k: v for k, v in body.items() if k != "centres"} | {"answers": answers}

@@ -29,7 +29,7 @@ def open_reader(
     reader = Reader(model or settings.model, dtype or settings.dtype, say)
     say(f"Model {reader.name}, {reader.model.precision} on {reader.model.device}.")
     try:
-        reader.answer_ids(policy)
+        reader.setup(policy)
     except ModelError as error:
         raise InputError(f"policy {policy.name}: {error}") from None
     return reader
@@ -37,7 +37,7 @@ def open_reader(
 
 def withheld(reader: "Reader", policy: "Policy") -> list[str]:
     """Why the policy's decider is not used, in sentences."""
-    rules = [reader.rule(policy, question) for question in policy.questions.values()]
+    rules = reader.setup(policy).rules.values()
     said = [
         f"The model's own answers are released, with no correction: {reason}."
         for reason in dict.fromkeys(rule.withheld for rule in rules if rule.withheld)

@@ -105,6 +105,5 @@ def _work_through(store: "Store", screener: "Screener", batch_id: UUID) -> dict[
     pending = batch_status(store, local_actor(), batch_id)["counts"]["pending"]
     with progress_bar() as bar:
         task = bar.add_task("Screening", total=pending)
-        while screener.screen_next(batch_id):
-            bar.advance(task)
+        screener.drain(batch_id, partial(bar.advance, task))
     return batch_status(store, local_actor(), batch_id)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 import typer
@@ -28,6 +28,9 @@ def submit(
     reference: Annotated[
         str | None, typer.Option(help="The idempotency key: a resend under it is the same batch.")
     ] = None,
+    priority: Annotated[
+        Literal["urgent", "normal", "backfill"], typer.Option(help="Its place in the queue.")
+    ] = "normal",
     wait: Wait = False,
     columns: options.Columns = None,
     date_order: options.DateOrder = None,
@@ -42,7 +45,7 @@ def submit(
     phrases = questions and questions_file(questions)
     parts = list(to_parts(options.read_files(files, columns, date_order, source, authority)))
     request = {"reference": reference, "parts": len(parts), "policy": policy, "questions": phrases}
-    batch_id = client.create(request)["id"]
+    batch_id = client.create(request | {"priority": priority})["id"]
     print(batch_id, flush=True)
     with progress_bar() as bar:
         task = bar.add_task("Uploading", total=len(parts))

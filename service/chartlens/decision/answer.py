@@ -1,7 +1,8 @@
 """One question's readings made into one answer. A probe can send it to review, and no more."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -38,7 +39,25 @@ def decide(
 ) -> Decision:
     """Each variant's trajectories come in the order of their windows. A patient's note is always
     clinical, whatever the policy says."""
-    readings = read(trajectories, tokens, rule, tag)
+    return _decided(read(trajectories, tokens, rule, tag), tokens, rule)
+
+
+def decide_all(
+    trajectories: Mapping[str, Sequence[Trajectory]],
+    tokens: AnswerTokens,
+    rules: Mapping[str, Rule],
+) -> dict[str, Decision]:
+    """A note's questions. Those under one rule are routed in one step."""
+    found = {}
+    for rule, same in groupby(rules, rules.__getitem__):
+        names = list(same)
+        readings = iter(read([t for name in names for t in trajectories[name]], tokens, rule))
+        for name in names:
+            found[name] = _decided(list(islice(readings, len(trajectories[name]))), tokens, rule)
+    return found
+
+
+def _decided(readings: list[Reading], tokens: AnswerTokens, rule: Rule) -> Decision:
     variants: dict[str, list[Reading]] = {}
     for reading in readings:
         variants.setdefault(reading.trajectory.variant, []).append(reading)

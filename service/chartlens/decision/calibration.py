@@ -46,10 +46,11 @@ def by_question(sheet: Sheet) -> Splits:
     """Each answer is tested on a fit that saw neither its question nor its patient."""
     if len(set(sheet.phrases)) < 2:
         return []
+    patient_folds = list(by_patient(sheet))
     splits = [
         (np.intersect1d(other_questions, others), np.intersect1d(questions, patients))
         for other_questions, questions in _folds(sheet.phrases)
-        for others, patients in by_patient(sheet)
+        for others, patients in patient_folds
     ]
     return [(train, test) for train, test in splits if len(train) and len(test)]
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Row, case, delete, func, select, update
+from sqlalchemy import Row, case, delete, exists, func, select, update
 
 from chartlens.access import Actor, Role
 from chartlens.audit.records import write_record
@@ -46,6 +46,7 @@ class BatchRequest(BaseModel):
     date_order: Literal["dmy", "mdy"] | None = None
     source: str = Field(default="", max_length=100)
     authority: str = Field(default="", max_length=100)
+    priority: queue.Priority = "normal"
 
     def find_policy(self, site_folder: Path | None) -> Policy:
         policy = named_policy(self.policy, site_folder).for_screening()
@@ -90,6 +91,7 @@ def create_batch(
         "state": "receiving",
         "created_at": tx.now,
         "last_part_at": tx.now,
+        "priority": queue.rank(request.priority),
     }
     body = {"policy": policy.name, "version": policy.version, "parts": request.parts}
     write_record(tx, "batch.created", actor.name, body, batch=batch_id, policy=policy.digest)
@@ -110,36 +112,57 @@ def visible_batch(tx: Transaction, actor: Actor, batch_id: UUID, *others: Role) 
 
 
 def batch_status(store: Store, actor: Actor, batch_id: UUID) -> dict[str, Any]:
+    conclude_batches(store, batch_id)
     with store.read() as tx:
         batch = visible_batch(tx, actor, batch_id, "analyst", "auditor", "admin")
-        groups = select(STATE, REASON, func.count()).select_from(OUTCOMES)
-        groups = groups.where(entries.c.batch_id == batch_id).group_by("outcome", "cause")
-        states: Counter[str] = Counter()
-        reasons: dict[str, dict[str, Any]] = {}
-        for state, reason, count in tx.execute(groups):
-            states["pending" if state in queue.PENDING else state] += count
-            if reason:
-                reasons[reason] = {"state": state, "notes": count, "message": REASONS[reason]}
-        numbers = select(batch_parts.c.number).where(batch_parts.c.batch_id == batch_id)
-        missing = set(range(1, batch.parts + 1)) - set(tx.execute(numbers).scalars())
-        progress = "screening" if states["pending"] else "done"
-        ended = states["answered"] and not states["pending"]
-        return {
-            "id": str(batch.id),
-            "state": progress if batch.state == "accepted" else batch.state,
-            "submitter": batch.submitter,
-            "policy": request_of(tx, batch).policy,
-            "policy_digest": batch.policy_digest,
-            "created_at": batch.created_at.isoformat(),
-            "parts": batch.parts,
-            "missing_parts": sorted(missing),
-            "counts": {
-                "received": states.total(),
-                **{name: states[name] for name in ("answered", "skipped", "failed", "pending")},
-            },
-            "reasons": reasons,
-            **(batch_drift(tx, batch_id, batch.policy_digest) if ended else {}),
-        }
+        return status_of(tx, batch)
+
+
+def status_of(tx: Transaction, batch: Batch) -> dict[str, Any]:
+    groups = select(STATE, REASON, func.count()).select_from(OUTCOMES)
+    groups = groups.where(entries.c.batch_id == batch.id).group_by("outcome", "cause")
+    states: Counter[str] = Counter()
+    reasons: dict[str, dict[str, Any]] = {}
+    for state, reason, count in tx.execute(groups):
+        states["pending" if state in queue.PENDING else state] += count
+        if reason:
+            reasons[reason] = {"state": state, "notes": count, "message": REASONS[reason]}
+    numbers = select(batch_parts.c.number).where(batch_parts.c.batch_id == batch.id)
+    missing = set(range(1, batch.parts + 1)) - set(tx.execute(numbers).scalars())
+    progress = "done" if batch.ended_at else "screening"
+    return {
+        "id": str(batch.id),
+        "state": progress if batch.state == "accepted" else batch.state,
+        "submitter": batch.submitter,
+        "policy": request_of(tx, batch).policy,
+        "policy_digest": batch.policy_digest,
+        "created_at": batch.created_at.isoformat(),
+        "parts": batch.parts,
+        "missing_parts": sorted(missing),
+        "counts": {
+            "received": states.total(),
+            **{name: states[name] for name in ("answered", "skipped", "failed", "pending")},
+        },
+        "reasons": reasons,
+        **(tx.key(batch.id).unseal(batch.summary, "batch summary") if batch.summary else {}),
+    }
+
+
+def conclude_batches(store: Store, batch_id: UUID | None = None) -> None:
+    """Mark those that have nothing left to screen as ended, with their drift. Each ends once."""
+    pending = exists().where(entries.c.batch_id == batches.c.id, entries.c.state.in_(queue.PENDING))
+    due = batches.c.ended_at.is_(None) & (batches.c.state != "receiving") & ~pending
+    with store.read() as tx:
+        chosen = select(batches).where(due, *([batches.c.id == batch_id] if batch_id else []))
+        found = tx.execute(chosen).all()
+    for batch in found:
+        with store.write() as tx:
+            summary = batch_drift(tx, batch.id, batch.policy_digest)
+            tx.execute(
+                update(batches)
+                .where(batches.c.id == batch.id, batches.c.ended_at.is_(None))
+                .values(ended_at=tx.now, summary=tx.key(batch.id).seal(summary, "batch summary"))
+            )
 
 
 def cancel_batch(store: Store, actor: Actor, batch_id: UUID) -> None:

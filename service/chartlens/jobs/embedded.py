@@ -10,6 +10,7 @@ from chartlens.intake.records import Note, Patient
 from chartlens.policy.schema import Policy
 from chartlens.store.database import Store
 from chartlens.store.patients import people_of
+from chartlens.store.queue import Priority
 
 from .batches import BatchRequest, create_batch
 from .parts import CHUNK, PART_STRIDE, store_part
@@ -21,9 +22,11 @@ def local_actor() -> Actor:
     return Actor(f"({getpass.getuser()})", frozenset(get_args(Role)))
 
 
-def file_batch(store: Store, policy: Policy, records: Iterable[Note | Patient]) -> UUID:
+def file_batch(
+    store: Store, policy: Policy, records: Iterable[Note | Patient], priority: Priority = "normal"
+) -> UUID:
     with store.write() as tx:
-        request = BatchRequest(reference=uuid4().hex, policy=policy.name)
+        request = BatchRequest(reference=uuid4().hex, policy=policy.name, priority=priority)
         batch, _ = create_batch(tx, local_actor(), request, policy)
         store_part(tx, batch, 1, b"", records)
     batch_id: UUID = batch.id

@@ -78,19 +78,7 @@ def file_records(
             version_id, reason = None, None  # filed again when the batch is complete
         else:
             version_id, reason = enter(note.id, note, position, patient or LOG_KEY)
-        described = NOTE.dump_python(
-            replace(note, text="", labels={}), mode="json", exclude_defaults=True
-        )
-        rows.append(
-            {
-                "batch_id": batch.id,
-                "position": position,
-                "key_id": patient or batch.id,
-                "version_id": version_id,
-                "sealed": tx.key(patient or batch.id).seal(described, _context(batch.id, position)),
-                "reason": reason,
-            }
-        )
+        rows.append(entry_row(tx, batch, position, note, patient, version_id) | {"reason": reason})
 
     withdrawn, changed = ledger.save()
     for row in rows:
@@ -110,6 +98,27 @@ def file_records(
             patients={version.patient} - {LOG_KEY},
         )
     return Counter(row["reason"] or "to_screen" for row in rows)
+
+
+def entry_row(
+    tx: Transaction,
+    batch: Batch,
+    position: int,
+    note: Note,
+    patient: UUID | None,
+    version_id: UUID | None,
+) -> dict[str, Any]:
+    described = NOTE.dump_python(
+        replace(note, text="", labels={}), mode="json", exclude_defaults=True
+    )
+    return {
+        "batch_id": batch.id,
+        "position": position,
+        "priority": batch.priority,
+        "key_id": patient or batch.id,
+        "version_id": version_id,
+        "sealed": tx.key(patient or batch.id).seal(described, _context(batch.id, position)),
+    }
 
 
 def note_of(tx: Transaction, entry: Entry) -> Note:

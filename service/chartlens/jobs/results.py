@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
 from chartlens.access import Actor
-from chartlens.audit.records import open_record, write_record
+from chartlens.audit.records import open_record, records_at, write_record
 from chartlens.audit.screening import answer_rows
 from chartlens.errors import TamperedError
 from chartlens.intake.life import REASONS
@@ -18,11 +18,11 @@ from chartlens.store import queue
 from chartlens.store.database import Store, Transaction
 from chartlens.store.patients import Person, people_of
 from chartlens.store.queue import Entry
-from chartlens.store.tables import audit_records, entries
+from chartlens.store.tables import entries
 
 from .batches import OUTCOMES, REASON, STATE, visible_batch
 from .filing import note_of
-from .work import text_and_date
+from .work import texts_and_dates
 
 Fields = dict[str, Any]
 # From a note's text and date, what to add to each reading, by question, window and variant.
@@ -55,13 +55,12 @@ def results_page(
         pending = tx.execute(waiting.limit(1)).first() is not None
         wanted = STATE.in_(["skipped", "failed"]) if errors_only else ~unfinished
         page = described_entries(tx, batch_id, paging.after, paging.limit, wanted)
-        serials = tx.among(audit_records.c.serial, (entry.record_serial for entry, _ in page))
-        records = {row.serial: row for row in tx.execute(select(audit_records).where(serials))}
+        records = {r.serial: r for r in records_at(tx, (own.record_serial for own, _ in page))}
         rows = []
         for entry, subject in page:
             own = list(_rows(tx, entry, subject, records.get(entry.record_serial), paging.readings))
             if tracer and entry.outcome == "answered":
-                _add_traces(own, tracer(*text_and_date(tx, entry)))
+                _add_traces(own, tracer(*texts_and_dates(tx, [entry])[0]))
             rows += [subject | row for row in own]
         write_record(
             tx,

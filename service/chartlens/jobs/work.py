@@ -1,120 +1,117 @@
-"""The store's side of screening: hand a note out, and commit its answers with their record."""
+"""The store's side of screening: notes' texts out, and their answers in with their records."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import date, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
-from chartlens.audit.records import Kind, Written, open_record, write_record
+from chartlens.audit.records import Draft, Kind, draft, open_record, records_at, write_drafts
 from chartlens.audit.screening import Screening, stored_answer
 from chartlens.decision.trajectory import Trajectory
+from chartlens.errors import TamperedError
 from chartlens.store import queue
+from chartlens.store.answers import model_key, row_digest, sealed_row
 from chartlens.store.database import Store, Transaction
-from chartlens.store.notes import note_text
-from chartlens.store.patients import same_person
-from chartlens.store.queue import Entry
-from chartlens.store.tables import answers, audit_records, batches, entries
+from chartlens.store.notes import texts_of
+from chartlens.store.patients import same_people
+from chartlens.store.queue import Claim, Entry
+from chartlens.store.tables import answers
 
 from .filing import note_of
 
-
-@dataclass(frozen=True)
-class Assignment:
-    entry: Entry
-    submitter: str
-    policy_digest: str
+Earlier = dict[str, tuple[list[Trajectory], str]]  # by question: readings, and their first record
 
 
-def claim_note(store: Store, lease: timedelta, batch_id: UUID | None) -> Assignment | None:
-    with store.write() as tx:
-        if (entry := queue.claim(tx, lease, batch_id)) is None:
-            return None
-        batch = tx.execute(select(batches).where(batches.c.id == entry.batch_id)).one()
-    return Assignment(entry, batch.submitter, batch.policy_digest)
-
-
-def text_and_date(tx: Transaction, entry: Entry) -> tuple[str, date | None]:
-    return note_text(tx, entry.version_id, entry.key_id), note_of(tx, entry).date
+def texts_and_dates(tx: Transaction, wanted: Sequence[Entry]) -> list[tuple[str, date | None]]:
+    texts = texts_of(tx, {entry.version_id: entry.key_id for entry in wanted})
+    if any(entry.version_id not in texts for entry in wanted):
+        raise TamperedError("the note's stored text is missing")
+    return [(texts[entry.version_id], note_of(tx, entry).date) for entry in wanted]
 
 
 def earlier_readings(
-    tx: Transaction, patient: UUID, fingerprints: Mapping[str, bytes]
-) -> tuple[dict[str, list[Trajectory]], dict[str, str]]:
-    """Trajectories that this patient's records hold for the same prompts, and the first records."""
-    wanted: dict[bytes, list[str]] = {}
-    for member in same_person(tx, patient):
-        for question, fingerprint in fingerprints.items():
-            wanted.setdefault(tx.key(member).mac("prompts", fingerprint), []).append(question)
-    matches = tx.execute(
-        select(answers.c.prompts_mac, answers.c.question, entries.c.record_serial)
-        .join(entries, entries.c.id == answers.c.entry_id)
-        .where(tx.among(answers.c.prompts_mac, wanted))
-        .order_by(entries.c.record_serial.desc())
+    tx: Transaction, model: str, notes: Sequence[tuple[UUID, bytes, Mapping[str, bytes]]]
+) -> list[Earlier]:
+    """For each (patient, note digest, fingerprints), what that patient's records hold of them."""
+    merged = same_people(tx, {patient for patient, _, _ in notes})
+    tx.load_keys(member for members in merged.values() for member in members)
+    macs = [
+        [_note_mac(tx, member, model, digest) for member in merged.get(patient, ())]
+        for patient, digest, _ in notes
+    ]
+    newest = tx.execute(
+        select(func.max(answers.c.serial), answers.c.note_mac)
+        .where(tx.among(answers.c.note_mac, (mac for own in macs for mac in own)))
+        .group_by(answers.c.note_mac, answers.c.policy_digest)
     )
-    first = {question: match for match in matches for question in wanted[match.prompts_mac]}
-    serials = tx.among(audit_records.c.serial, {match.record_serial for match in first.values()})
-    records = {
-        r.serial: open_record(tx, r) for r in tx.execute(select(audit_records).where(serials))
-    }
-    known, cited = {}, {}
-    for question, match in first.items():
-        header, body = records[match.record_serial]
-        stored = stored_answer(body, match.question)
+    mac_of: dict[int, bytes] = dict(newest.all())
+    found: list[Earlier] = [{} for _ in notes]
+    for row in records_at(tx, mac_of) if mac_of else ():
+        header, body = open_record(tx, row)
         # The index row only points the way; the authenticated record must agree with it.
-        if body["fingerprints"][match.question] == fingerprints[question].hex():
-            known[question] = [Trajectory.unpack(reading) for reading in stored["readings"]]
-            cited[question] = stored["reused_from"] or header["id"]
-    return known, cited
+        named = {fingerprint: name for name, fingerprint in body["fingerprints"].items()}
+        for own, (_, _, fingerprints), known in zip(macs, notes, found, strict=True):
+            for question, fingerprint in fingerprints.items() if mac_of[row.serial] in own else ():
+                if name := named.get(fingerprint.hex()):
+                    stored = stored_answer(body, name)
+                    readings = [Trajectory.unpack(reading) for reading in stored["readings"]]
+                    known.setdefault(question, (readings, stored["reused_from"] or header["id"]))
+    return found
 
 
-def commit_answers(
-    store: Store, assignment: Assignment, screening: Screening, fingerprints: Mapping[str, bytes]
-) -> None:
-    """Answers, their audit record and the entry's completion commit together, or not at all."""
-    entry = assignment.entry
+def commit_answers(store: Store, claim: Claim, screenings: Mapping[int, Screening]) -> None:
+    """By entry. Answers, their records and the entries' completion commit together, or none."""
     with store.write() as tx:
-        if not queue.hold(tx, entry):
-            return
-        key = tx.key(entry.key_id)
-        body = screening.body() | {"fingerprints": {q: f.hex() for q, f in fingerprints.items()}}
-        record = _record(
-            tx,
-            "note.screened",
-            assignment,
-            body,
-            model=screening.provenance.model_digest,
-            precision=screening.provenance.precision,
-            decisions=screening.summary(),
-        )
-        rows = [
-            {
-                "entry_id": entry.id,
-                "question": question,
-                "prompts_mac": key.mac("prompts", fingerprints[question]),
-                "sealed": key.seal(
-                    vars(decision.released), f"answer {question} of record {record.id}", pad=128
-                ),
-            }
-            for question, decision in screening.decisions.items()
-        ]
+        held = queue.hold(tx, claim)
+        tx.load_keys(entry.key_id for entry in held)
+        made = [_answered(tx, entry, screenings[entry.id]) for entry in held]
+        serials = write_drafts(tx, [record for record, _ in made])
+        rows = [row | {"serial": serial} for (_, row), serial in zip(made, serials, strict=True)]
         tx.insert(answers, rows)
-        queue.finish(tx, entry, "answered", record.serial)
+        queue.finish(tx, dict(zip((entry.id for entry in held), serials, strict=True)), "answered")
 
 
-def set_aside(store: Store, assignment: Assignment, reason: str, message: str | None) -> None:
+def set_aside(store: Store, claim: Claim, reason: str, message: str | None) -> None:
     with store.write() as tx:
-        if queue.hold(tx, assignment.entry):
-            record = _record(tx, "note.failed", assignment, {"reason": reason, "message": message})
-            queue.finish(tx, assignment.entry, "failed", record.serial, reason)
+        for entry in queue.hold(tx, claim):
+            record = _record(tx, "note.failed", entry, {"reason": reason, "message": message})
+            queue.finish(tx, {entry.id: write_drafts(tx, [record])[0]}, "failed", reason)
 
 
-def _record(
-    tx: Transaction, kind: Kind, assignment: Assignment, body: dict[str, Any], **clear: Any
-) -> Written:
-    entry = assignment.entry
+def _answered(tx: Transaction, entry: Entry, screening: Screening) -> tuple[Draft, dict[str, Any]]:
+    record_id, by = uuid4(), screening.provenance
+    model = model_key(by.model_digest, by.precision)
+    row = sealed_row(
+        tx,
+        record_id,
+        screening.released(),
+        version_id=entry.version_id,
+        key_id=entry.key_id,
+        policy_digest=entry.policy_digest,
+        model=model,
+        note_mac=_note_mac(tx, entry.key_id, model, screening.note_digest),
+    )
+    record = _record(
+        tx,
+        "note.screened",
+        entry,
+        screening.body(),
+        record_id=record_id,
+        model=by.model_digest,
+        precision=by.precision,
+        released=row_digest(row),
+        decisions=screening.summary(),
+    )
+    return record, row
+
+
+def _note_mac(tx: Transaction, patient: UUID, model: str, digest: bytes) -> bytes:
+    return tx.key(patient).mac("note read", model, digest)
+
+
+def _record(tx: Transaction, kind: Kind, entry: Entry, body: dict[str, Any], **clear: Any) -> Draft:
     note = note_of(tx, entry)
     subject = {
         "note_id": note.id and note.id.id,
@@ -123,15 +120,15 @@ def _record(
         "date": note.date,
         "version": entry.version_id,
     }
-    return write_record(
+    return draft(
         tx,
         kind,
-        assignment.submitter,
+        entry.submitter,
         subject | body,
         key=entry.key_id,
         batch=entry.batch_id,
         patients=[entry.key_id],
         entry=entry.position,
-        policy=assignment.policy_digest,
+        policy=entry.policy_digest,
         **clear,
     )

@@ -43,8 +43,14 @@ class Transaction:
     def insert(self, table: Table, rows: dialect.Rows) -> None:
         dialect.insert_many(self.connection, table, rows)
 
+    def insert_numbered(self, table: Table, rows: dialect.Rows) -> list[int]:
+        return dialect.insert_numbered(self.connection, table, rows)
+
     def insert_missing(self, table: Table, rows: dialect.Rows) -> None:
         dialect.insert_missing(self.connection, table, rows)
+
+    def upsert(self, table: Table, rows: dialect.Rows) -> None:
+        dialect.upsert(self.connection, table, rows)
 
     def create_keys(self, ids: Iterable[UUID]) -> None:
         secrets = {key_id: new_secret() for key_id in ids}

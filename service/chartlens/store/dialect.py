@@ -20,8 +20,10 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import OperationalError
 
 Rows = Sequence[Mapping[str, Any]]
+PRAGMAS = ("journal_mode=WAL", "secure_delete=ON", "temp_store=MEMORY", "case_sensitive_like=ON")
 
 
 class Lock(IntEnum):
@@ -48,7 +50,7 @@ def connect(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: Any) -> None:
-        for pragma in ("journal_mode=WAL", "secure_delete=ON", "temp_store=MEMORY"):
+        for pragma in PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
@@ -93,19 +95,46 @@ def insert_many(connection: Connection, table: Table, rows: Rows) -> None:
         return
     names = list(rows[0])
     columns = ", ".join(f'"{name}"' for name in names)
+    statement = f"COPY {table.name} ({columns}) FROM STDIN (FORMAT BINARY)"
     driver: Any = connection.connection.driver_connection
-    with (
-        driver.cursor() as cursor,
-        cursor.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy,
-    ):
-        for row in rows:
-            copy.write_row([row[name] for name in names])
+    try:
+        with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.set_types([table.c[n].type.compile(connection.dialect).lower() for n in names])
+            for row in rows:
+                copy.write_row([row[name] for name in names])
+    except driver.OperationalError as error:  # SQLAlchemy does not see this cursor
+        raise OperationalError(statement, None, error) from None
+
+
+def insert_numbered(connection: Connection, table: Table, rows: Rows) -> list[int]:
+    """Gives each row's new `serial`."""
+    if _is_sqlite(connection):
+        insert = table.insert().returning(table.c.serial, sort_by_parameter_order=True)
+        return list(connection.execute(insert, rows).scalars())
+    fresh = func.nextval(func.pg_get_serial_sequence(table.name, "serial"))
+    numbers = select(fresh).select_from(func.generate_series(1, len(rows)))
+    serials = list(connection.execute(numbers).scalars())
+    insert_many(connection, table, [{"serial": n, **r} for n, r in zip(serials, rows, strict=True)])
+    return serials
 
 
 def insert_missing(connection: Connection, table: Table, rows: Rows) -> None:
     if rows:
-        insert = sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
-        connection.execute(insert.on_conflict_do_nothing(), rows)
+        connection.execute(_insert(connection, table).on_conflict_do_nothing(), rows)
+
+
+def upsert(connection: Connection, table: Table, rows: Rows) -> None:
+    if rows:
+        insert = _insert(connection, table)
+        keys = table.primary_key.columns.keys()
+        changed = {name: insert.excluded[name] for name in rows[0] if name not in keys}
+        connection.execute(insert.on_conflict_do_update(index_elements=keys, set_=changed), rows)
+
+
+def store_as_is(connection: Connection, table: str, column: str) -> None:
+    """For ciphertext, which PostgreSQL would try to compress."""
+    if not _is_sqlite(connection):
+        connection.exec_driver_sql(f"ALTER TABLE {table} ALTER {column} SET STORAGE EXTERNAL")
 
 
 def make_append_only(connection: Connection, table: str) -> None:
@@ -125,6 +154,10 @@ def make_append_only(connection: Connection, table: str) -> None:
         ]
     for statement in statements:
         connection.exec_driver_sql(statement)
+
+
+def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if _is_sqlite(connection) else postgresql.insert(table)
 
 
 def _is_sqlite(connection: Connection) -> bool:

@@ -1,15 +1,14 @@
 """Note versions and their text. Text has a key of its own, so that it can go before its answers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid4
 
-from sqlalchemy import select, update
+from sqlalchemy import Row, select, update
 
-from chartlens.errors import TamperedError
 from chartlens.intake.life import Version, Withdrawal, withdrawals
 from chartlens.intake.records import Note, NoteId
 from chartlens.vault.cipher import Key, new_secret
@@ -26,7 +25,7 @@ class Ledger:
 
     def __init__(self, tx: Transaction, submitter: str, ids: Iterable[NoteId]) -> None:
         self._tx = tx
-        self._macs = {i: tx.keyring.lookup.mac("note", submitter, *i) for i in set(ids)}
+        self._macs = {i: mac_of(tx, submitter, i) for i in set(ids)}
         self._versions: dict[bytes, dict[bytes, Version]] = defaultdict(dict)
         self._stored: dict[UUID, Withdrawal | None] = {}
         self._new: dict[UUID, dict[str, Any]] = {}
@@ -38,7 +37,7 @@ class Ledger:
         rows = tx.execute(select(note_versions).where(wanted)).all()
         tx.load_keys(row.key_id for row in rows)
         for row in rows:
-            fields = tx.key(row.key_id).unseal(row.sealed, f"note version {row.id}")
+            fields = version_fields(tx, row)
             updated = fields["updated"] and datetime.fromisoformat(fields["updated"])
             self._stored[row.id] = row.withdrawn
             self._versions[row.note_mac][row.content_mac] = Version(
@@ -149,10 +148,22 @@ class Ledger:
         tx.insert(note_texts, rows)
 
 
-def note_text(tx: Transaction, version_id: UUID, patient_id: UUID) -> str:
-    context = f"note text {version_id}"
-    row = tx.execute(select(note_texts).where(note_texts.c.version_id == version_id)).first()
-    if row is None:
-        raise TamperedError(f"stored {context} is missing")
-    key = Key(tx.key(patient_id).decrypt(row.wrapped_key, context))
-    return key.decrypt(row.sealed, context).decode()
+def texts_of(tx: Transaction, patients: Mapping[UUID, UUID]) -> dict[UUID, str]:
+    """`patients` are by version. A version whose text is not kept is left out."""
+    tx.load_keys(patients.values())
+    found = {}
+    for row in tx.execute(select(note_texts).where(tx.among(note_texts.c.version_id, patients))):
+        context = f"note text {row.version_id}"
+        key = Key(tx.key(patients[row.version_id]).decrypt(row.wrapped_key, context))
+        found[row.version_id] = key.decrypt(row.sealed, context).decode()
+    return found
+
+
+def version_fields(tx: Transaction, row: Row[Any]) -> dict[str, Any]:
+    """Its `source`, `note_id`, `state`, `date`, `updated` and `restricted`."""
+    fields: dict[str, Any] = tx.key(row.key_id).unseal(row.sealed, f"note version {row.id}")
+    return fields
+
+
+def mac_of(tx: Transaction, submitter: str, note_id: NoteId) -> bytes:
+    return tx.keyring.lookup.mac("note", submitter, *note_id)

@@ -88,9 +88,13 @@ def people_of(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, Person
     return {patient: people[person] for patient, person in person_of.items()}
 
 
-def same_person(tx: Transaction, patient_id: UUID) -> list[UUID]:
-    person = select(patients.c.person_id).where(patients.c.id == patient_id).scalar_subquery()
-    return list(tx.execute(select(patients.c.id).where(patients.c.person_id == person)).scalars())
+def same_people(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, list[UUID]]:
+    """Each patient, with all that were merged with it."""
+    own, found = patients.alias(), dict[UUID, list[UUID]]()
+    pairs = select(own.c.id, patients.c.id).join(patients, patients.c.person_id == own.c.person_id)
+    for patient, other in tx.execute(pairs.where(tx.among(own.c.id, patient_ids))):
+        found.setdefault(patient, []).append(other)
+    return found
 
 
 def named(tx: Transaction, name: str) -> list[UUID]:
@@ -98,7 +102,7 @@ def named(tx: Transaction, name: str) -> list[UUID]:
     spellings = [PatientId("", name)]
     spellings += [PatientId(name[:at], name[at + 1 :]) for at, c in enumerate(name) if c == "|"]
     found = _find(tx, [_mac(tx, spelling) for spelling in spellings])
-    return [patient for match in found.values() for patient in same_person(tx, match)]
+    return [patient for merged in same_people(tx, found.values()).values() for patient in merged]
 
 
 def _identifiers(record: Note | Patient) -> tuple[PatientId, ...]:

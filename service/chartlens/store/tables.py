@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
-    Boolean,
     Column,
     DateTime,
     Dialect,
@@ -122,6 +121,9 @@ batches = Table(
     required("state", Text, index=True),  # receiving, accepted, cancelled or expired
     required("created_at", Instant),
     required("last_part_at", Instant),
+    required("priority", Integer),  # the lowest goes first
+    Column("ended_at", Instant, index=True),
+    Column("summary", LargeBinary),  # ciphertext: its drift, once it has ended
     UniqueConstraint("submitter", "reference_mac"),
 )
 batch_parts = Table(
@@ -150,20 +152,34 @@ entries = Table(
     required("sealed", LargeBinary),
     required("state", Text),  # waiting, queued, running; then answered, skipped or failed
     Column("reason", Text),
+    required("priority", Integer),
     required("attempts", Integer, server_default="0"),
     Column("claim", Uuid),
     Column("lease_ends_at", Instant),
     Column("record_serial", BigInteger),
     UniqueConstraint("batch_id", "position"),
-    Index(None, "state", "id"),
+    Index(None, "state", "priority", "id"),
+    Index(None, "batch_id", "state"),
 )
+# A screened note's released answers, without trajectories. `serial` is their audit record's.
 answers = Table(
     "answers",
     metadata,
-    required("entry_id", BigInteger, primary_key=True),
-    required("question", Text, primary_key=True),
-    required("prompts_mac", LargeBinary, index=True),
+    required("serial", BigInteger, primary_key=True, autoincrement=False),
+    required("version_id", Uuid, index=True),
+    required("key_id", Uuid, index=True),
+    required("policy_digest", Text),
+    required("model", Text),  # digest/precision
+    required("note_mac", LargeBinary, index=True),  # finds readings that can be used again
     required("sealed", LargeBinary),
+)
+# Those that have screened here. The last to be loaded is the current one.
+models = Table(
+    "models",
+    metadata,
+    required("model", Text, primary_key=True),
+    required("locator", Text),  # its fetched name, or its folder
+    required("loaded_at", Instant),
 )
 
 # The database refuses to change or remove a row of any `audit_*` table.
@@ -197,12 +213,8 @@ audit_patients = Table(
 audit_decisions = Table(
     "audit_decisions",
     metadata,
-    required("serial", BigInteger, primary_key=True),
-    required("question", Text, primary_key=True),
-    required("route", Text, primary_key=True),
-    required("changed", Boolean),
-    required("flipped", Boolean),
-    Index(None, "question", "serial"),
+    required("serial", BigInteger, primary_key=True, autoincrement=False),
+    required("lines", Text),  # see audit/decisions.py
 )
 audit_policies = Table(
     "audit_policies",

@@ -1,12 +1,12 @@
 """AES-256-GCM and HMAC-SHA-256 under one secret."""
 
 import hmac
-import json
 import os
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from pydantic_core import from_json, to_json
 
 from chartlens.errors import TamperedError
 
@@ -40,17 +40,14 @@ class Key:
 
     def seal(self, value: Any, context: str, pad: int = 32) -> bytes:
         """Encrypt as JSON, padded so that the length does not tell `yes` from `no`."""
-        text = json.dumps(value, separators=(",", ":"), default=str).encode()
+        text = to_json(value)
         return self.encrypt(text + b" " * (-len(text) % pad), context)
 
     def unseal(self, sealed: bytes, context: str) -> Any:
-        return json.loads(self.decrypt(sealed, context))
+        return from_json(self.decrypt(sealed, context), cache_strings="keys")
 
     def mac(self, purpose: str, *fields: str | bytes) -> bytes:
         """Each field is prefixed with its length, so that no two lists of fields collide."""
-        mac = hmac.new(self._mac_key, digestmod="sha256")
-        for field in (purpose, *fields):
-            data = field.encode() if isinstance(field, str) else field
-            mac.update(len(data).to_bytes(8))
-            mac.update(data)
-        return mac.digest()
+        encoded = (f.encode() if isinstance(f, str) else f for f in (purpose, *fields))
+        message = b"".join(len(data).to_bytes(8) + data for data in encoded)
+        return hmac.digest(self._mac_key, message, "sha256")

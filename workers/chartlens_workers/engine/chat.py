@@ -5,6 +5,7 @@ import re
 import secrets
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -17,6 +18,34 @@ PINNED_DATE = date(2025, 7, 1)
 
 
 Turns = tuple[str, str, str]  # system, user, and the start of the assistant's reply
+AGREEING = 8  # tokens on which two tokenisations must agree to be joined
+
+
+@dataclass(frozen=True)
+class Tokenised:
+    text: str
+    note_at: int
+    ids: list[int]
+    ends: list[int]  # each token's, in characters
+
+    def in_note(self, places: Sequence[int]) -> list[int]:
+        return [bisect_right(self.ends, self.note_at + place) for place in places]
+
+    def span(self, phrase: str, note_length: int) -> range:
+        """The phrase's tokens; the last token if the phrase cannot see the note."""
+        if (at := self.text.rfind(phrase)) < self.note_at + note_length:
+            return range(len(self.ends))[-1:]
+        return range(bisect_right(self.ends, at), bisect_left(self.ends, at + len(phrase)) + 1)
+
+    def continued(self, join: int, tail: "Tokenised") -> "Tokenised | None":
+        """These tokens before `join` and the tail's after it, if they agree up to there."""
+        join = bisect_right(self.ends, self.ends[join - 1])  # a character can take several
+        at = bisect_right(tail.ends, self.ends[join - 1])
+        own, other = slice(join - AGREEING, join), slice(max(0, at - AGREEING), at)
+        if (self.ids[own], self.ends[own]) != (tail.ids[other], tail.ends[other]):
+            return None
+        ids, ends = self.ids[:join] + tail.ids[at:], self.ends[:join] + tail.ends[at:]
+        return Tokenised(tail.text, tail.note_at, ids, ends)
 
 
 class ChatEncoder:
@@ -59,25 +88,30 @@ class ChatEncoder:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return [self._ids(encoding) for encoding in encodings]
 
-    def locate(
-        self, prompts: Sequence[tuple[Turns, tuple[str, Sequence[int]], str]]
-    ) -> list[tuple[list[int], list[int], range]]:
-        """Each prompt comes with places in its note, and its phrase. Gives its ids, the token at
-        each place, and the phrase's tokens; the last token if the phrase cannot see the note."""
-        texts = [self._framed(*turns) for turns, _, _ in prompts]
-        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
-        found = []
-        for (_, (note, places), phrase), text, own in zip(prompts, texts, encodings, strict=True):
-            ends, first, asked = (
-                [end for _, end in own.offsets],
-                text.find(note),
-                text.rfind(phrase),
-            )
-            tokens = [bisect_right(ends, first + place) for place in places]
-            span = range(bisect_right(ends, asked), bisect_left(ends, asked + len(phrase)) + 1)
-            follows = asked >= first + len(note)
-            found.append((self._ids(own), tokens, span if follows else range(len(ends))[-1:]))
-        return found
+    def about(self, note: str, prompts: Sequence[Turns]) -> list[Tokenised]:
+        """As `encode`, with the note tokenised once. Each later prompt is tokenised from a little
+        before the note's end, and joined to the first where the two agree."""
+        texts = [self._framed(*prompt) for prompt in prompts]
+        by_start: dict[str, list[int]] = {}
+        for at, text in enumerate(texts):
+            by_start.setdefault(text[: text.rfind(note) + len(note)], []).append(at)
+        found: dict[int, Tokenised] = {}
+        for start, (first, *others) in by_start.items():
+            whole = found[first] = self._tokenised([texts[first]], len(start) - len(note))[0]
+            join = bisect_right(whole.ends, len(start)) - AGREEING
+            cut = whole.ends[join - 3 * AGREEING] if join >= 3 * AGREEING else 0
+            tails = self._tokenised([texts[at] for at in others], whole.note_at, cut)
+            for at, tail in zip(others, tails, strict=True):
+                joined = whole.continued(join, tail) if cut else tail
+                found[at] = joined or self._tokenised([texts[at]], whole.note_at)[0]
+        return [found[at] for at in range(len(texts))]
+
+    def _tokenised(self, texts: Sequence[str], note_at: int, cut: int = 0) -> list[Tokenised]:
+        pieces = self._tokenizer.encode_batch([t[cut:] for t in texts], add_special_tokens=False)
+        return [
+            Tokenised(text, note_at, self._ids(own), [cut + end for _, end in own.offsets])
+            for text, own in zip(texts, pieces, strict=True)
+        ]
 
     def _framed(self, system: str, user: str, reply: str) -> str:
         return f"{self._head}{system}{self._middle}{user}{self._tail}{reply}"

@@ -1,21 +1,26 @@
 """One forward pass over a prompt tree, checked at load against the model's plain pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from .attention import TREE_ATTENTION, TreePlan
+from .attention import TREE_ATTENTION, Forest, Past, TreePlan
 from .errors import CannotShareError, ModelError
 from .gaze import Gaze
 from .lens import Lens, Nudge, Projection
-from .tree import build_tree
+from .memory import pass_tokens
+from .rowwise import lean_feed_forward
+from .tree import PromptTree, build_tree, plan_passes
 
+T = TypeVar("T")
 Prompts = Sequence[Sequence[int]]
 
+PREAMBLES = 8  # how many policies' keys and values are kept
 SHAREABLE_LAYERS = {"full_attention", "sliding_attention"}
 # Root-mean-square error that the self-check allows, as a share of the logits' own size.
 TOLERANCE = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 8e-2, "int8": 8e-2}
@@ -32,6 +37,8 @@ class Engine:
         if getattr(self._config, "attn_logit_softcapping", None):
             model.set_attn_implementation("eager")  # the default kernel ignores the cap
         self._own_attention = model.config._attn_implementation
+        self._past = lru_cache(PREAMBLES)(self._keys_and_values)
+        self.budget = pass_tokens(model)
         self.plain_reason = self._self_check()
 
     @torch.inference_mode()
@@ -42,15 +49,34 @@ class Engine:
         nudges: Sequence[Nudge | None] = (),
         keep_states: bool = False,
         gazing: Mapping[int, range] | None = None,
+        texts: Sequence[Hashable] = (),
+        preamble: tuple[int, ...] = (),
     ) -> Projection:
         """Every layer's logits for `answer_ids` at the end of each prompt. `gazing` names, by
-        prompt, the positions whose attention is wanted; the plain path gives none."""
-        if self.plain_reason:
-            states, attention = self._plain(prompts, nudges)[0], dict[int, Any]()
-        else:
-            states, attention = self._shared(prompts, nudges, gazing)
-        seen = replace(self.lens.project(states, answer_ids), attention=attention)
-        return replace(seen, states=states.float().cpu().numpy()) if keep_states else seen
+        prompt, the positions whose attention is wanted; the plain path gives none. `texts` say
+        which prompts are about one note. A `preamble` that all begin with is computed once, and
+        kept for later calls."""
+        nudges = nudges or [None] * len(prompts)
+        if not all(tuple(prompt[:-1][: len(preamble)]) == preamble for prompt in prompts):
+            preamble = ()
+        waiting = plan_passes(prompts, texts or [None] * len(prompts), self.budget)
+        order, parts, attention = list[int](), [], dict[int, Any]()
+        while waiting:
+            trees = waiting.pop(0)
+            rows = [at for tree in trees for at in tree]
+            try:
+                if self.plain_reason:
+                    states, _ = self._plain([prompts[i] for i in rows], [nudges[i] for i in rows])
+                else:
+                    states, seen = self._shared(prompts, trees, nudges, gazing or {}, preamble)
+                    attention |= seen
+                parts.append(self.lens.project(states, answer_ids, keep_states))
+                order += rows
+            except torch.OutOfMemoryError:
+                if len(rows) == 1:
+                    raise
+                waiting[:0] = _halves(trees) if trees[1:] else [[half] for half in _halves(rows)]
+        return replace(Projection.joined(parts, np.argsort(order)), attention=attention)
 
     @contextmanager
     def own_attention(self) -> Iterator[None]:
@@ -65,23 +91,54 @@ class Engine:
     def _shared(
         self,
         prompts: Prompts,
-        nudges: Sequence[Nudge | None] = (),
-        gazing: Mapping[int, range] | None = None,
+        groups: Sequence[Sequence[int]],
+        nudges: Sequence[Nudge | None],
+        gazing: Mapping[int, range],
+        preamble: tuple[int, ...] = (),
     ) -> tuple[torch.Tensor, dict[int, Any]]:
-        tree = build_tree(prompts, own_leaves=any(nudges))
-        device = self.model.device
-        plan = TreePlan(tree, device, self.model.dtype)
-        gaze = Gaze(tree, plan, gazing, self.lens.layers) if gazing else None
-        plan.observe = gaze.observe if gaze else None
-        with self.lens.watch(torch.from_numpy(tree.leaves).to(device), nudges) as states:
+        """One pass, with a tree for each group of prompt numbers."""
+        trees = [build_tree([prompts[at] for at in group], any(nudges)) for group in groups]
+        forest = self._forest(trees, self._past(preamble) if preamble else ())
+        gazes = []
+        for group, tree, plan in zip(groups, trees, forest.plans, strict=True):
+            if wanted := {row: gazing[at] for row, at in enumerate(group) if at in gazing}:
+                gazes.append((group, gaze := Gaze(tree, plan, wanted, self.lens.layers)))
+                plan.observe = gaze.observe
+        try:
+            states = self._forward(trees, forest, [nudges[at] for own in groups for at in own])
+        finally:
+            for plan in forest.plans:
+                plan.observe = None  # the two refer to each other, and hold large masks
+        return states, {
+            group[row]: seen for group, gaze in gazes for row, seen in gaze.by_prompt().items()
+        }
+
+    def _keys_and_values(self, preamble: tuple[int, ...]) -> Past:
+        trees = [build_tree([preamble])]
+        forest = self._forest(trees)
+        forest.kept = []
+        self._forward(trees, forest)
+        return forest.kept
+
+    def _forest(self, trees: Sequence[PromptTree], past: Past = ()) -> Forest:
+        plans = [TreePlan(tree, self.model.device, self.model.dtype) for tree in trees]
+        return Forest(plans, self.lens.layers, past)
+
+    def _forward(
+        self, trees: Sequence[PromptTree], forest: Forest, nudges: Sequence[Nudge | None] = ()
+    ) -> torch.Tensor:
+        tokens = np.concatenate([tree.tokens[forest.skipped :] for tree in trees])
+        with (
+            lean_feed_forward(self.lens.blocks, forest.leaves),
+            self.lens.watch(forest.leaves, nudges) as states,
+        ):
             self.model.get_decoder()(
-                input_ids=torch.from_numpy(tree.tokens).to(device)[None],
-                position_ids=plan.positions[None],
+                input_ids=torch.from_numpy(tokens).to(self.model.device)[None],
+                position_ids=forest.positions[None],
                 use_cache=False,
-                tree_plan=plan,
+                forest=forest,
             )
-        plan.observe = None  # the two refer to each other, and hold large masks
-        return torch.stack(states, dim=1), gaze.by_prompt() if gaze else {}
+        return torch.stack(states, dim=1)
 
     def _plain(
         self, prompts: Prompts, nudges: Sequence[Nudge | None] = ()
@@ -112,8 +169,8 @@ class Engine:
             return f"its {', '.join(sorted(unshareable))} layers cannot share a prefix"
         try:
             self.model.set_attn_implementation(TREE_ATTENTION)
-            shared = self.lens.project(self._shared(prompts)[0], answer_ids)
-            if self._agree(shared.logits, expected):
+            states, _ = self._shared(prompts, [[0, 1], [2]], [None] * 3, {}, tuple(trunk[:4]))
+            if self._agree(self.lens.project(states, answer_ids).logits, expected):
                 return None
             reason = "the prompt tree does not agree with a plain forward pass"
         except (CannotShareError, TypeError, ValueError) as error:
@@ -125,3 +182,7 @@ class Engine:
         errors = np.linalg.norm((found - expected).reshape(len(found), -1), axis=1)
         sizes = np.linalg.norm(expected.reshape(len(found), -1), axis=1)
         return bool((errors <= self._tolerance * sizes).all())
+
+
+def _halves(items: list[T]) -> list[list[T]]:
+    return [items[: len(items) // 2], items[len(items) // 2 :]]

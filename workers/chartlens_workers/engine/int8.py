@@ -32,13 +32,16 @@ class Int8Linear(torch.nn.Module):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         rows, scales = _unsigned(input)
+        output = self.product(rows).mul_(scales)
+        return output if self.bias is None else output.add_(self.bias)
+
+    def product(self, rows: torch.Tensor) -> torch.Tensor:
         weight = self._weight, self._scales, self._zeros
         output: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
             rows,
             *(1.0, ZERO, *weight, None, 1.0, 0, torch.float32, "none", [], ""),
         )
-        output.mul_(scales)
-        return output if self.bias is None else output.add_(self.bias)
+        return output
 
 
 def has_int8() -> bool:

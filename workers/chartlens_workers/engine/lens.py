@@ -29,6 +29,15 @@ class Projection:
     states: NDArray[np.float32] | None = None  # prompt x layer x width, only on request
     attention: dict[int, NDArray[np.float32]] = field(default_factory=dict)  # by prompt, likewise
 
+    @classmethod
+    def joined(cls, parts: Sequence["Projection"], order: Any = slice(None)) -> "Projection":
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])[order]
+            for name, value in vars(parts[0]).items()
+            if isinstance(value, np.ndarray)
+        }
+        return cls(**arrays)
+
 
 @dataclass(frozen=True)
 class Nudge:
@@ -40,7 +49,7 @@ class Nudge:
 
 class Lens:
     def __init__(self, model: Any) -> None:
-        self._blocks = _part(model.get_decoder(), BLOCK_NAMES, "list of blocks")
+        self.blocks = _part(model.get_decoder(), BLOCK_NAMES, "list of blocks")
         self._norm = _part(model.get_decoder(), NORM_NAMES, "final norm")
         self._head = model.get_output_embeddings()
         config = model.config.get_text_config()
@@ -49,7 +58,7 @@ class Lens:
 
     @property
     def layers(self) -> int:
-        return len(self._blocks)
+        return len(self.blocks)
 
     @contextmanager
     def watch(
@@ -66,36 +75,44 @@ class Lens:
             states.append(hidden[:, rows].flatten(0, 1))
 
         with ExitStack() as hooks:
-            for block in self._blocks:
+            for block in self.blocks:
                 hooks.enter_context(block.register_forward_hook(keep))
             yield states
 
-    def project(self, states: torch.Tensor, answer_ids: Sequence[int]) -> Projection:
+    def project(
+        self, states: torch.Tensor, answer_ids: Sequence[int], keep_states: bool = False
+    ) -> Projection:
         """`states` is prompt x layer x width. Only the last layer meets the whole head."""
-        chunks = [self._project(chunk, list(answer_ids)) for chunk in states.split(CHUNK)]
-        fields: list[Any] = [torch.cat(parts).cpu().numpy() for parts in zip(*chunks, strict=True)]
-        return Projection(*fields)
+        ids = list(answer_ids)
+        return Projection.joined([self._project(s, ids, keep_states) for s in states.split(CHUNK)])
 
     def leaders(
         self, states: torch.Tensor, final: torch.Tensor, count: int
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The tokens with the highest `final` logits, theirs at every layer, and the entropy."""
+        return self._leaders(self._norm(states), final, count)
+
+    def _leaders(
+        self, normed: torch.Tensor, final: torch.Tensor, count: int
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         ids = final.topk(min(count, final.shape[-1])).indices
-        entropies = torch.special.entr(final.softmax(dim=-1)).sum(dim=-1)
-        return ids, self._logits(states, ids), entropies
+        logs = final.log_softmax(dim=-1)
+        return ids, self._logits(normed, ids), -(logs.exp() * logs).sum(dim=-1)
 
-    def _project(self, states: torch.Tensor, ids: list[int]) -> tuple[torch.Tensor, ...]:
-        answers = self._logits(states, torch.tensor(ids, device=states.device))
-        final = self._finish(self._head(self._norm(states[:, -1])).float())
+    def _project(self, states: torch.Tensor, ids: list[int], keep_states: bool) -> Projection:
+        normed = self._norm(states)
+        answers = self._logits(normed, torch.tensor(ids, device=states.device))
+        final = self._finish(self._head(normed[:, -1]).float())
         final[:, ids] = answers[:, -1]
-        _, leaders, entropies = self.leaders(states, final, LEADERS)
-        top_tokens = final.argmax(dim=-1)
+        top, leaders, entropies = self._leaders(normed, final, LEADERS)
         final[:, ids] = -torch.inf
-        return answers, top_tokens, final.amax(dim=-1), leaders, entropies
+        found = [answers, top[:, 0], final.amax(dim=-1), leaders, entropies]
+        arrays: list[Any] = [x.cpu().numpy() for x in found]
+        return Projection(*arrays, *([states.float().cpu().numpy()] if keep_states else []))
 
-    def _logits(self, states: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    def _logits(self, normed: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """In float32, because bfloat16 rounds a logit of 20 to the nearest eighth."""
-        logits = self._norm(states).float() @ self._head.weight[ids].float().mT
+        logits = normed.float() @ self._head.weight[ids].float().mT
         if self._head.bias is not None:
             logits = logits + self._head.bias[ids].float().unsqueeze(-2)
         return self._finish(logits)

@@ -1,10 +1,24 @@
-"""The C allocator's settings for a process that runs a model on the CPU."""
+"""How much a forward pass may hold, and the C allocator's settings for one on the CPU."""
 
 import ctypes
 import platform
+from typing import Any
+
+import torch
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 KEPT_BYTES = 1 << 30
+CPU_TOKENS, MOST_TOKENS = 6000, 16_384
+WIDTHS = 32  # a token's activations at their largest, in hidden sizes
+
+
+def pass_tokens(model: Any) -> int:
+    """On a GPU, as many as fit into half of what the weights have left."""
+    if model.device.type != "cuda":
+        return CPU_TOKENS
+    free, _ = torch.cuda.mem_get_info(model.device)
+    each: int = WIDTHS * model.config.get_text_config().hidden_size * model.dtype.itemsize
+    return min(MOST_TOKENS, free // 2 // each)
 
 
 def reuse_freed_memory() -> None:

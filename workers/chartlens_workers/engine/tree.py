@@ -1,10 +1,10 @@
 """Prompts merged into a token tree, so that a shared prefix is computed once."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Ints = NDArray[np.int64]
 
@@ -30,17 +30,12 @@ class PromptTree:
 
 
 def build_tree(prompts: Sequence[Sequence[int]], own_leaves: bool = False) -> PromptTree:
-    """In sorted order, a prompt shares its longest prefix with the prompt before it.
-    With `own_leaves`, no prompt's last token is on another prompt's path."""
+    """With `own_leaves`, no prompt's last token is on another prompt's path."""
     tokens, positions = [], []
     ends = np.empty(sum(map(len, prompts)), dtype=np.int64)
     leaves = np.empty(len(prompts), dtype=np.int64)
-    previous = path = np.empty(0, dtype=np.int64)
-    size = 0
-    for index in sorted(range(len(prompts)), key=lambda i: list(prompts[i])):
-        prompt = np.asarray(prompts[index], dtype=np.int64)
-        end = -1 if own_leaves else None
-        shared = _shared_length(previous[:end], prompt[:end])
+    path, size = np.empty(0, dtype=np.int64), 0
+    for index, prompt, shared in _in_order(prompts, -1 if own_leaves else None):
         added = len(prompt) - shared
         tokens.append(prompt[shared:])
         positions.append(np.arange(shared, len(prompt)))
@@ -48,28 +43,56 @@ def build_tree(prompts: Sequence[Sequence[int]], own_leaves: bool = False) -> Pr
         size += added
         ends[path] = size
         leaves[index] = path[-1]
-        previous = prompt
     return PromptTree(np.concatenate(tokens), np.concatenate(positions), ends[:size], leaves)
 
 
-def split(prompts: Sequence[Sequence[int]], budget: int) -> list[list[int]]:
-    """The prompts' numbers, in groups whose trees hold at most `budget` tokens; or twice the
-    longest prompt, so that a long note is not computed again for every few questions."""
-    budget = max(budget, 2 * max(map(len, prompts)))
-    groups: list[list[int]] = []
-    size, previous = budget + 1, np.empty(0, dtype=np.int64)
-    for index in sorted(range(len(prompts)), key=lambda i: list(prompts[i])):
-        prompt = np.asarray(prompts[index], dtype=np.int64)
-        size += len(prompt) - _shared_length(previous, prompt)
-        if size > budget:
-            groups.append([])
-            size = len(prompt)
-        groups[-1].append(index)
-        previous = prompt
-    return groups
+def plan_passes(
+    prompts: Sequence[Sequence[int]], texts: Sequence[Hashable], budget: int
+) -> list[list[list[int]]]:
+    """Pass x tree x prompt number. Only prompts about one text share a tree, so a note's trees
+    are the same whatever is read beside it."""
+    by_text: dict[Hashable, list[int]] = {}
+    for index, text in enumerate(texts):
+        by_text.setdefault(text, []).append(index)
+    passes: list[list[list[int]]] = []
+    room = 0
+    for own in by_text.values():
+        for tree, size in _split([prompts[index] for index in own], budget):
+            if size > room:
+                passes.append([])
+                room = budget
+            passes[-1].append([own[at] for at in tree])
+            room -= size
+    return passes
 
 
-def _shared_length(first: Ints, second: Ints) -> int:
+def shared_length(first: ArrayLike, second: ArrayLike) -> int:
+    first, second = np.asarray(first), np.asarray(second)
     length = min(len(first), len(second))
     differing = np.flatnonzero(first[:length] != second[:length])
     return int(differing[0]) if len(differing) else length
+
+
+def _split(prompts: Sequence[Sequence[int]], budget: int) -> Iterator[tuple[list[int], int]]:
+    """Trees of at most `budget` tokens, with their sizes; or of twice the longest prompt, so that
+    a long note is not computed again for every few questions."""
+    budget = max(budget, 2 * max(map(len, prompts)))
+    tree, size = list[int](), 0
+    for index, prompt, shared in _in_order(prompts):
+        if size + len(prompt) - shared > budget:
+            yield tree, size
+            tree, size = [], shared
+        tree.append(index)
+        size += len(prompt) - shared
+    yield tree, size
+
+
+def _in_order(
+    prompts: Sequence[Sequence[int]], end: int | None = None
+) -> Iterator[tuple[int, Ints, int]]:
+    """Sorted, a prompt shares its longest prefix with the prompt before it. Gives that length."""
+    arrays = [np.asarray(prompt, dtype=np.int64) for prompt in prompts]
+    previous = np.empty(0, dtype=np.int64)
+    for index in sorted(range(len(arrays)), key=lambda i: arrays[i].astype(">u4").tobytes()):
+        yield index, arrays[index], shared_length(previous[:end], arrays[index][:end])
+        previous = arrays[index]

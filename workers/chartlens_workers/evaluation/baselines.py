@@ -41,7 +41,7 @@ def chain_of_thought(
         every, session.replies(every, max_tokens, "greedy", policy.altas), strict=True
     ):
         ids += reply.tokens + ending
-    answer_ids = session.reader.answer_ids(policy)
+    answer_ids = session.reader.setup(policy).answer_ids
     readings = [
         read_once(session.reader, session.cache, own.asked, answer_ids)
         for own in session.track(prompts, "Reading (chain_of_thought)")

@@ -70,8 +70,8 @@ class Session:
         return [Reply(**json.loads(self._kept(mark))) for mark in marks]
 
     def _together(self, group: list[NotePrompts], keep_states: bool) -> list[Readings]:
-        """Several items in one tree, which computes their shared instructions once. Each text of
-        a note is cached by itself, so that probing more notes reads only what is new."""
+        """Several items in one pass. Each text of a note is cached by itself, so that probing
+        more notes reads only what is new."""
         parts, owners = {}, {}
         for at, prompts in enumerate(group):
             for name, asked in prompts.asked.items():

@@ -1,0 +1,42 @@
+"""A record's decisions as lines that SQL's LIKE can search.
+
+A line is one route of one answer: the route's initial, a 0 or 1 for each flag, and the question.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement
+
+from chartlens.store.tables import audit_decisions
+
+FLAGS = ("changed", "steered", "flipped")
+ESCAPE = "/"
+
+
+def lines(decisions: Sequence[Mapping[str, Any]]) -> str:
+    return "\n" + "".join(
+        [
+            f"{route[0]}{d['changed']:d}{d['steered']:d}{d['flipped']:d}{d['question']}\n"
+            for d in decisions
+            for route in d["routes"]
+        ]
+    )
+
+
+def has_line(wanted: Mapping[str, Any]) -> ColumnElement[bool]:
+    """`wanted` holds any of `route`, `question` and the flags."""
+    codes = [
+        wanted.get("route", "_")[0],
+        *(f"{wanted[f]:d}" if f in wanted else "_" for f in FLAGS),
+    ]
+    question = f"{wanted['question']}\n" if "question" in wanted else ""
+    literal = "".join(ESCAPE * (c in "%_/") + c for c in question)
+    return audit_decisions.c.lines.like(f"%\n{''.join(codes)}{literal}%", escape=ESCAPE)
+
+
+def matches(decision: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    return all(
+        value in decision["routes"] if name == "route" else decision[name] == value
+        for name, value in wanted.items()
+    )
