@@ -1,9 +1,12 @@
 import pytest
 
+from chartlens.logs import configure_logging
 from chartlens.settings import Settings
 from chartlens.store.opening import embedded_store, service_store
 from tests.hospital import Commands
 from tests.servers import postgres_server
+
+configure_logging()
 
 
 @pytest.fixture(scope="session")
@@ -54,3 +57,28 @@ def reader(tiny_folder):
     from chartlens_workers.reader import Reader
 
     return Reader(str(tiny_folder), "float32")
+
+
+@pytest.fixture(scope="session")
+def wired_folder(tmp_path_factory, small_folder):
+    from transformers import AutoTokenizer
+
+    from tests.wired import save_wired_model
+
+    folder = tmp_path_factory.mktemp("wired")
+    save_wired_model(folder, AutoTokenizer.from_pretrained(small_folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wired_reader(wired_folder):
+    from chartlens_workers.reader import Reader
+
+    return Reader(str(wired_folder), "float32")
+
+
+@pytest.fixture
+def clinic(store, wired_reader, tmp_path):
+    from tests.clinic import Clinic
+
+    return Clinic(store, wired_reader, tmp_path / "site")

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import httpx
 
+from chartlens.policy.loading import named_policy
 from chartlens.vault.envelope import PartHeader, seal_part
 from tests.servers import free_port, redis_server, running, wait_for
 
@@ -31,14 +32,14 @@ class Commands:
         chosen = self.settings | settings
         return inherited | {f"CHARTLENS_{k.upper()}": str(v) for k, v in chosen.items()}
 
-    def run(self, *arguments, exits=0, **settings):
+    def run(self, *arguments, exits=0, limit=600, **settings):
         done = subprocess.run(
             [*CHARTLENS, *map(str, arguments)],
             env=self.environment(**settings),
             cwd=self.folder,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=limit,
         )
         assert done.returncode == exits, done.stderr
         return done
@@ -68,6 +69,11 @@ class Hospital(Commands):
     def token(self, *roles, name=None, **fields):
         request = {"name": name or uuid4().hex, "roles": roles, **fields}
         return self.api.post("/v1/tokens", json=request).json()
+
+    def approve(self, policy):
+        digest = named_policy(policy, self.settings["policy_dir"]).digest
+        request = {"policy": policy, "digest": digest, "reason": "Reviewed"}
+        self.api.post("/v1/policies/approve", json=request).raise_for_status()
 
     def seal(self, content, batch=None, part=1, parts=1, **header):
         header = PartHeader(batch=batch or uuid4().hex, part=part, parts=parts, **header)

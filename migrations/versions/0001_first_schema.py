@@ -138,6 +138,18 @@ def upgrade() -> None:
     op.create_index("entries_state_priority_id_ix", "entries", ["state", "priority", "id"])
     op.create_index("entries_version_id_ix", "entries", ["version_id"])
     op.create_table(
+        "facts",
+        required("patient_id", sa.Uuid()),
+        required("sealed", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("patient_id", name="facts_pk"),
+    )
+    op.create_table(
+        "marks",
+        required("kind", sa.Text()),
+        required("identifier_mac", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("kind", "identifier_mac", name="marks_pk"),
+    )
+    op.create_table(
         "models",
         required("model", sa.Text()),
         required("locator", sa.Text()),
@@ -153,10 +165,12 @@ def upgrade() -> None:
     op.create_table(
         "note_texts",
         required("version_id", sa.Uuid()),
+        required("kept_at", INSTANT),
         required("wrapped_key", sa.LargeBinary()),
         required("sealed", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("version_id", name="note_texts_pk"),
     )
+    op.create_index("note_texts_kept_at_ix", "note_texts", ["kept_at"])
     op.create_table(
         "note_versions",
         required("id", sa.Uuid()),
@@ -167,10 +181,20 @@ def upgrade() -> None:
         required("arrived_at", INSTANT),
         required("arrived_position", sa.BigInteger()),
         sa.Column("withdrawn", sa.Text()),
+        required("text_expired", sa.Boolean(), server_default="0"),
         sa.PrimaryKeyConstraint("id", name="note_versions_pk"),
     )
     op.create_index("note_versions_key_id_ix", "note_versions", ["key_id"])
     op.create_index("note_versions_note_mac_ix", "note_versions", ["note_mac"])
+    op.create_table(
+        "notices",
+        required("id", sa.Uuid()),
+        required("body", sa.Text()),
+        required("tries", sa.Integer()),
+        required("next_at", INSTANT),
+        sa.PrimaryKeyConstraint("id", name="notices_pk"),
+    )
+    op.create_index("notices_next_at_ix", "notices", ["next_at"])
     op.create_table(
         "patient_identifiers",
         required("identifier_mac", sa.LargeBinary()),
@@ -188,11 +212,64 @@ def upgrade() -> None:
     )
     op.create_index("patients_person_id_ix", "patients", ["person_id"])
     op.create_table(
+        "reviews",
+        required("serial", sa.BigInteger(), autoincrement=False),
+        required("key_id", sa.Uuid()),
+        required("version_id", sa.Uuid()),
+        required("question_key", sa.Text()),
+        required("sealed", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("serial", name="reviews_pk"),
+    )
+    op.create_index("reviews_key_id_ix", "reviews", ["key_id"])
+    op.create_table(
+        "run_patients",
+        required("run_id", sa.Uuid()),
+        required("patient_id", sa.Uuid()),
+        required("sealed", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("run_id", "patient_id", name="run_patients_pk"),
+    )
+    op.create_table(
+        "runs",
+        required("serial", SERIAL),
+        required("id", sa.Uuid()),
+        required("cohort", sa.Text()),
+        required("date", sa.Date()),
+        required("state", sa.Text()),
+        sa.Column("slot", INSTANT),
+        sa.Column("cohort_digest", sa.Text()),
+        sa.Column("policy_digest", sa.Text()),
+        sa.Column("model", sa.Text()),
+        sa.Column("since_serial", sa.BigInteger()),
+        sa.Column("batch_id", sa.Uuid()),
+        required("started_at", INSTANT),
+        sa.Column("cutoff_at", INSTANT),
+        sa.Column("filed_at", INSTANT),
+        sa.Column("deadline_at", INSTANT),
+        sa.Column("ended_at", INSTANT),
+        sa.Column("summary", sa.LargeBinary()),
+        sa.Column("lists", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("serial", name="runs_pk"),
+        sa.UniqueConstraint("cohort", "slot", name="runs_cohort_slot_uq"),
+        sa.UniqueConstraint("id", name="runs_id_uq"),
+    )
+    op.create_index("runs_state_ix", "runs", ["state"])
+    op.create_table(
+        "schedules",
+        required("cohort", sa.Text()),
+        required("cron", sa.Text()),
+        required("zone", sa.Text()),
+        required("wait_minutes", sa.Integer()),
+        required("screen_minutes", sa.Integer()),
+        required("next_at", INSTANT),
+        sa.PrimaryKeyConstraint("cohort", name="schedules_pk"),
+    )
+    op.create_table(
         "tokens",
         required("id", sa.Uuid()),
         required("secret_mac", sa.LargeBinary()),
         required("name", sa.Text()),
         required("roles", sa.Text()),
+        required("cohorts", sa.Text()),
         required("created_at", INSTANT),
         required("expires_at", INSTANT),
         sa.Column("revoked_at", INSTANT),

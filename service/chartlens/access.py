@@ -1,40 +1,32 @@
 """Tokens and roles. Only a keyed HMAC of a token is stored."""
 
 import secrets
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Self
 from uuid import UUID, uuid4
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, model_validator
 from sqlalchemy import select, update
 
+from .actors import Actor, Role
 from .audit.records import write_record
-from .errors import ChartlensError, ForbiddenError, NotFoundError, UnauthenticatedError
+from .errors import ChartlensError, NotFoundError, UnauthenticatedError
+from .messages import Request
 from .store.database import Store, Transaction
 from .store.tables import tokens
 
-Role = Literal["submitter", "analyst", "auditor", "admin"]
 
-
-@dataclass(frozen=True)
-class Actor:
-    """Tokens of one name are one actor, so a renewed token sees the same batches."""
-
-    name: str
-    roles: frozenset[str]
-
-    def require(self, *roles: Role) -> None:
-        if self.roles.isdisjoint(roles):
-            raise ForbiddenError(f"this needs a token with the role {' or '.join(roles)}")
-
-
-class TokenRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class TokenRequest(Request):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@-]{0,79}$")
     roles: set[Role] = Field(min_length=1)
     days: float = Field(default=90, gt=0, le=3660)
+    cohorts: set[Annotated[str, Field(pattern=r"^(\*|[A-Za-z0-9_. -]{1,60})$")]] = set()
+
+    @model_validator(mode="after")
+    def _limits_an_analyst(self) -> Self:
+        if "analyst" in self.roles and not self.cohorts:
+            raise ValueError("an analyst needs cohorts: their names, or * for all data")
+        return self
 
 
 def create_token(store: Store, actor: str, request: TokenRequest) -> dict[str, Any]:
@@ -44,6 +36,7 @@ def create_token(store: Store, actor: str, request: TokenRequest) -> dict[str, A
             "id": uuid4(),
             "name": request.name,
             "roles": ",".join(sorted(request.roles)),
+            "cohorts": ",".join(sorted(request.cohorts)),
             "created_at": tx.now,
             "expires_at": tx.now + timedelta(days=request.days),
         }
@@ -77,7 +70,7 @@ def authenticate(store: Store, secret: str) -> Actor:
         if row.revoked_at or row.expires_at <= tx.now:
             fate = "was revoked" if row.revoked_at else "has expired"
             raise UnauthenticatedError(f"token {row.id} of {row.name} {fate}")
-    return Actor(row.name, frozenset(row.roles.split(",")))
+    return Actor(row.name, frozenset(row.roles.split(",")), frozenset(row.cohorts.split(",")))
 
 
 def actor_named(tx: Transaction, name: str) -> Actor:

@@ -1,15 +1,16 @@
-"""A client of the job API. Every request is safe to send twice, so a failed one is sent again."""
+"""A client of the job API. A request about a batch is safe to send twice, and so is retried."""
 
 import ssl
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import httpx
 
 from .errors import ChartlensError, SetupError, UnavailableError
 from .intake.wire import CONTENT_TYPE
-from .settings import Settings, is_loopback
+from .settings import Settings, is_private
 from .vault.envelope import PartHeader, seal_part
 
 PAUSES = (1, 2, 4, 8)  # seconds between tries
@@ -20,8 +21,8 @@ class Client:
     def __init__(self, settings: Settings) -> None:
         if settings.token is None:
             raise SetupError("set CHARTLENS_TOKEN to a token from `chartlens init` or an admin")
-        url = settings.url
-        if url.scheme != "https" and not is_loopback(url.host or ""):
+        url = self._url = settings.url
+        if not is_private(url):
             raise SetupError("CHARTLENS_URL must be https, unless the service is on this machine")
         try:
             trust = ssl.create_default_context(cafile=settings.ca_file)
@@ -57,8 +58,16 @@ class Client:
         path = f"/batches/{batch_id}/{'errors' if errors else 'results'}"
         return self._call("GET", path, params={"after": after, "readings": readings})
 
-    def search_audit(self, query: Mapping[str, Any]) -> Fields:
-        return self._call("POST", "/audit/search", json=query)
+    def call(self, path: str, fields: Mapping[str, Any]) -> Fields:
+        """One of `operations`. It is not sent again: some act, and all are recorded."""
+        return self._send("POST", f"/{path}", json=fields)
+
+    def download(self, path: str, fields: Mapping[str, Any]) -> Iterator[bytes]:
+        with self._reaching(), self._http.stream("POST", f"/{path}", json=fields) as response:
+            if not response.is_success:
+                response.read()
+                self._fields(response)
+            yield from response.iter_bytes()
 
     def _call(self, method: str, path: str, **request: Any) -> Fields:
         for pause in PAUSES:
@@ -69,13 +78,19 @@ class Client:
         return self._send(method, path, **request)
 
     def _send(self, method: str, path: str, **request: Any) -> Fields:
-        where = self._http.base_url.copy_with(path="/")
+        with self._reaching():
+            return self._fields(self._http.request(method, path, **request))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            response = self._http.request(method, path, **request)
+            yield
         except httpx.TransportError as error:
             # Of a protocol error only the kind is shown: its message can quote the token.
             cause = error if isinstance(error, httpx.NetworkError) else type(error).__name__
-            raise UnavailableError(f"cannot reach the service at {where}: {cause}") from None
+            raise UnavailableError(f"cannot reach the service at {self._url}: {cause}") from None
+
+    def _fields(self, response: httpx.Response) -> Fields:
         kind = UnavailableError if response.status_code in {502, 503, 504} else ChartlensError
         try:
             fields: Fields = response.json()
@@ -83,5 +98,5 @@ class Client:
                 return fields
             message = fields["message"]
         except (ValueError, KeyError, TypeError):
-            message = f"the answer from {where} is not Chartlens's"
+            message = f"the answer from {self._url} is not Chartlens's"
         raise kind(f"{message} (HTTP {response.status_code})")

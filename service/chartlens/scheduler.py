@@ -9,54 +9,66 @@ from threading import Event, Thread
 import structlog
 
 from .audit.sealer import seal
+from .cohorts.runs import advance_runs
+from .cohorts.schedules import start_due_runs
 from .jobs.batches import conclude_batches, expire_batches
 from .jobs.drop import collect
+from .jobs.notices import send_notices
 from .settings import Settings
 from .store import queue
 from .store.database import Store
-from .vault.envelope import Opener
 from .wakeups import Waker
 
+Steps = dict[str, Callable[[], None]]
 log = structlog.get_logger()
 
 
 @contextmanager
 def scheduling(store: Store, settings: Settings) -> Iterator[None]:
-    """Ticks in a thread for as long as the block lasts."""
+    """Ticks for as long as the block lasts. What can take long has a thread of its own."""
     stop = Event()
-    thread = Thread(target=_tick, args=(_steps(store, settings), settings.tick_seconds, stop))
-    thread.start()
+    threads = [
+        Thread(target=_tick, args=(steps, settings.tick_seconds, stop))
+        for steps in _lanes(store, settings)
+    ]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         stop.set()
-        thread.join()
+        for thread in threads:
+            thread.join()
+        _attempt("seal", partial(seal, store))  # so that a clean stop leaves the log sealed
 
 
-def _steps(store: Store, settings: Settings) -> dict[str, Callable[[], None]]:
-    steps: dict[str, Callable[[], None]] = {
-        "wake": partial(_rescue_and_wake, store, Waker(settings)),
+def _lanes(store: Store, settings: Settings) -> list[Steps]:
+    batches: Steps = {
         "expire": partial(expire_batches, store, timedelta(hours=settings.batch_expiry_hours)),
         "conclude": partial(conclude_batches, store),
-        "seal": partial(seal, store),
     }
     if settings.drop_dir:
-        opener = Opener(store.keyring.envelope_pems)
-        steps["drop"] = partial(collect, store, opener, settings.drop_dir, settings.policy_dir)
-    return steps
+        batches["drop"] = partial(collect, store, settings.drop_dir)
+    return [
+        {"wake": partial(_rescue_and_wake, store, Waker(settings)), "seal": partial(seal, store)},
+        batches,
+        {"schedule": partial(start_due_runs, store), "cohort": partial(advance_runs, store)},
+        {"webhook": partial(send_notices, store, settings)},
+    ]
 
 
-def _tick(steps: dict[str, Callable[[], None]], seconds: float, stop: Event) -> None:
-    while True:
-        stopping = stop.is_set()  # one more round, so that a clean stop leaves the log sealed
+def _tick(steps: Steps, seconds: float, stop: Event) -> None:
+    while not stop.is_set():
         for action, step in steps.items():
-            try:
-                step()
-            except Exception:  # one failing step must not stop the others, or the next tick
-                log.exception("a scheduled step failed", action=action)
-        if stopping:
-            return
+            _attempt(action, step)
         stop.wait(seconds)
+
+
+def _attempt(action: str, step: Callable[[], None]) -> None:
+    try:
+        step()
+    except Exception:  # one failing step must not stop the others, or the next tick
+        log.exception("a scheduled step failed", action=action)
 
 
 def _rescue_and_wake(store: Store, waker: Waker) -> None:

@@ -29,6 +29,7 @@ def test_tgs_is_released_with_its_validation_and_only_recorded_without(site, tin
 
     def through(policy, **extra):
         site.write(f"policies/{policy}.yaml", yaml.safe_dump(fields | extra))
+        site.approve(policy)
         return site.results(site.send(lines(*notes), options={"policy": policy, "source": policy}))
 
     with site.started("worker", *model):
@@ -55,6 +56,7 @@ def test_altas_is_audited_and_leaves_a_patients_note_to_greedy(site, tiny_folder
     fields = named_policy("drug-use-status").model_dump(mode="json", exclude_none=True)
     fields |= {"decider": "altas", "altas": {"tag": "general", "min_r2": 0}}
     site.write("policies/gated.yaml", yaml.safe_dump(fields))
+    site.approve("gated")
     note = {"note_id": "g1", "patient_id": "g1", "text": "Retired."}
     with site.started("worker", "--model", tiny_folder):
         (row,) = site.results(batch := site.send(lines(note), options={"policy": "gated"}))

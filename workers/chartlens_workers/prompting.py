@@ -58,9 +58,9 @@ class Prompter:
         self.windows = chat.windows(text, policy.window.tokens, policy.window.overlap)
         self.sentences = [sentences(text, *window) for window in self.windows]
         self._pieces = [text[start:end] for start, end in self.windows]
-        self._versions = cache(self._versions_for)
+        self._versions, self._neutralising = cache(self._versions_for), cache(neutralising)
         # Of the neutral text, so that being probed does not hang on the patient's sex.
-        neutral = edited(text, neutralising(text, policy.irrelevant))
+        neutral = edited(text, self._neutralising(text, policy.irrelevant))
         drawn = hashlib.sha256(f"{policy.probes.seed} {neutral}".encode()).digest()
         self._probed = int.from_bytes(drawn[:4]) < policy.probes.share * 2**32
         dated = self._date if "date" in policy.prompt.placeholders else ""
@@ -98,7 +98,7 @@ class Prompter:
         self, neutralised: tuple[Attribute, ...], probed: tuple[Attribute, ...]
     ) -> dict[str, list[tuple[str, list[int]]]]:
         """Each text of the note that is read. A probe with nothing to rewrite is left out."""
-        plain = [neutralising(piece, neutralised) for piece in self._pieces]
+        plain = [self._neutralising(piece, neutralised) for piece in self._pieces]
         changes = {REWRITTEN[name]: [changing(p, name) for p in self._pieces] for name in probed}
         versions = {variant: edits for variant, edits in changes.items() if any(edits)}
         if versions and any(plain):

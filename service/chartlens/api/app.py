@@ -19,10 +19,9 @@ from chartlens.errors import InputError, NotFoundError, SetupError, TooLargeErro
 from chartlens.scheduler import scheduling
 from chartlens.settings import Settings, is_loopback
 from chartlens.store.database import Store
-from chartlens.vault.envelope import Opener
 from chartlens.wakeups import Waker
 
-from . import batches, oversight
+from . import batches, operations, tokens
 from .gate import HEALTH, Gate
 from .service import Service, TheService
 
@@ -40,15 +39,13 @@ def create_app(store: Store, settings: Settings, *, scheduler: bool) -> FastAPI:
     app = FastAPI(
         title="Chartlens", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan
     )
-    opener = Opener(store.keyring.envelope_pems)
-    app.state.service = Service(
-        store, settings, opener, Waker(settings), Semaphore(UPLOADS_AT_ONCE)
-    )
+    app.state.service = Service(store, settings, Waker(settings), Semaphore(UPLOADS_AT_ONCE))
     app.add_middleware(Gate, store=store)
     app.add_exception_handler(RequestValidationError, _as_our_error)
     app.add_exception_handler(HTTPException, _as_our_error)
     app.include_router(batches.router)
-    app.include_router(oversight.router)
+    app.include_router(tokens.router)
+    app.include_router(operations.router)
     app.get(HEALTH)(health)
     return app
 

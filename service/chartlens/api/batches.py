@@ -45,7 +45,7 @@ def public_key(service: TheService) -> dict[str, Any]:
 def create_batch(service: TheService, actor: Caller, request: batches.BatchRequest) -> JSONResponse:
     """The same request again gives the same batch, with status 200."""
     actor.require("submitter")
-    policy = request.find_policy(service.settings.policy_dir)
+    policy = request.find_policy(service.store)
     with service.store.write() as tx:
         batch, new = batches.create_batch(tx, actor, request, policy)
     return JSONResponse(batches.batch_status(service.store, actor, batch.id), 201 if new else 200)
@@ -65,9 +65,7 @@ def upload_part(
 def submit(service: TheService, actor: Caller, envelope: Envelope) -> JSONResponse:
     """A part whose protected header describes its batch, so that one POST is enough."""
     header, plaintext = service.opener.open(envelope)
-    batch_id, new = parts.submit_part(
-        service.store, actor, header, plaintext, service.settings.policy_dir
-    )
+    batch_id, new = parts.submit_part(service.store, actor, header, plaintext)
     return _receipt(service, batch_id, header.part, new)
 
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from chartlens.access import Actor
+from chartlens.actors import Actor
 from chartlens.settings import Settings
 from chartlens.store.database import Store
-from chartlens.vault.envelope import Opener
+from chartlens.vault.envelope import Opener, opener_of
 from chartlens.wakeups import Waker
 
 
@@ -17,9 +17,12 @@ from chartlens.wakeups import Waker
 class Service:
     store: Store
     settings: Settings
-    opener: Opener
     waker: Waker
     uploads: Semaphore  # bounds how many parts are in memory
+
+    @property
+    def opener(self) -> Opener:
+        return opener_of(self.store.keyring)
 
 
 async def _service(request: Request) -> Service:

@@ -34,6 +34,17 @@ Kind = Literal[
     "request.refused",
     "token.created",
     "token.revoked",
+    "policy.approved",
+    "policy.withdrawn",
+    "facts.loaded",
+    "schedule.set",
+    "schedule.removed",
+    "run.started",
+    "run.ended",
+    "cohort.read",
+    "cohort.exported",
+    "answer.confirmed",
+    "answer.overridden",
 ]
 
 

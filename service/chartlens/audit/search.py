@@ -7,6 +7,7 @@ from uuid import UUID
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, exists, select
 
+from chartlens.actors import Actor
 from chartlens.decision import altas, tgs
 from chartlens.policy.schema import Name
 from chartlens.store.database import Store, Transaction
@@ -44,7 +45,9 @@ class Query(BaseModel):
         return self.model_dump(include={"question", "route", *decisions.FLAGS}, exclude_none=True)
 
 
-def search(store: Store, actor: str, query: Query) -> dict[str, Any]:
+def search(store: Store, actor: Actor, query: Query) -> dict[str, Any]:
+    """Records that match every filter, oldest first."""
+    actor.require("auditor")
     serial = audit_records.c.serial
     with store.write() as tx:
         patients = named(tx, query.patient) if query.patient else None
@@ -65,7 +68,7 @@ def search(store: Store, actor: str, query: Query) -> dict[str, Any]:
         write_record(
             tx,
             "audit.read",
-            actor,
+            actor.name,
             {"query": asked | {"by_patient": patients is not None}, "records": len(records)},
             patients=[*shown, *(patients or ())],
         )

@@ -1,15 +1,19 @@
 """The command line's way to the workers, which an API host need not have installed."""
 
+from datetime import timedelta
+from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from chartlens.errors import InputError, SetupError
 
-from .output import say
+from .output import progress_bar, say
 
 if TYPE_CHECKING:
     from chartlens.policy.schema import Policy
     from chartlens.settings import Settings
+    from chartlens.store.database import Store
     from chartlens_workers.reader import Reader
 
 
@@ -18,21 +22,44 @@ def require_workers() -> None:
         raise SetupError('this command needs the extra `worker`: pip install ".[worker]"')
 
 
+def load_reader(model: str, dtype: str) -> "Reader":
+    """Its weights are not loaded yet."""
+    require_workers()
+    from chartlens_workers.reader import Reader
+
+    reader = Reader(model, dtype, say)
+    say(f"Model {reader.name}, {reader.model.precision} on {reader.model.device}.")
+    return reader
+
+
 def open_reader(
     settings: "Settings", model: str | None, dtype: str | None, policy: "Policy"
 ) -> "Reader":
-    """Its weights are not loaded yet."""
-    require_workers()
+    reader = load_reader(model or settings.model, dtype or settings.dtype)
     from chartlens_workers.engine.errors import ModelError
-    from chartlens_workers.reader import Reader
 
-    reader = Reader(model or settings.model, dtype or settings.dtype, say)
-    say(f"Model {reader.name}, {reader.model.precision} on {reader.model.device}.")
     try:
         reader.setup(policy)
     except ModelError as error:
         raise InputError(f"policy {policy.name}: {error}") from None
     return reader
+
+
+def work_through(
+    store: "Store", reader: "Reader", settings: "Settings", batch_id: UUID
+) -> dict[str, Any]:
+    """Screen a batch in this process. Gives its status."""
+    from chartlens.jobs.batches import batch_status
+    from chartlens.jobs.embedded import local_actor
+    from chartlens.logs import configure_logging
+    from chartlens_workers.screening import Screener
+
+    configure_logging()
+    screener = Screener(store, reader, timedelta(seconds=settings.lease_seconds))
+    pending = batch_status(store, local_actor(), batch_id)["counts"]["pending"]
+    with progress_bar() as bar:
+        screener.drain(batch_id, partial(bar.advance, bar.add_task("Screening", total=pending)))
+    return batch_status(store, local_actor(), batch_id)
 
 
 def withheld(reader: "Reader", policy: "Policy") -> list[str]:

@@ -1,21 +1,15 @@
 """Commands that need no service: see what is read from files, and screen them in this process."""
 
-from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
-from uuid import UUID
+from typing import Annotated
 
 import typer
 
 from . import options
-from .loading import open_reader, withheld
+from .loading import open_reader, withheld, work_through
 from .options import chosen_policy, read_files
-from .output import destination, exit_for, paged, progress_bar, say, summarise, write_lines
+from .output import destination, exit_for, paged, say, summarise, write_lines
 from .table import write_results
-
-if TYPE_CHECKING:
-    from chartlens.store.database import Store
-    from chartlens_workers.screening import Screener
 
 app = typer.Typer()
 
@@ -68,7 +62,6 @@ def screen(
     from chartlens.jobs.results import Paging, results_page
     from chartlens.settings import load_settings
     from chartlens.store.opening import embedded_store
-    from chartlens_workers.screening import Screener
 
     settings, actor = load_settings(), local_actor()
     policy = chosen_policy(settings, policy_name, questions).for_screening()
@@ -76,13 +69,13 @@ def screen(
     with destination(out, files) as file:
         store = embedded_store(settings.home, create=True)
         reader = open_reader(settings, model, dtype, policy)
-        screener = Screener(store, reader, timedelta(seconds=settings.lease_seconds))
+        reader.provenance  # noqa: B018 (weights that do not load leave nothing stored)
         for sentence in withheld(reader, policy):
             say(sentence)
         batch_id = file_batch(store, policy, records)
         tracer = partial(reader.trace, policy) if trace else None
         try:
-            status = _work_through(store, screener, batch_id)
+            status = work_through(store, reader, settings, batch_id)
             rows = paged(
                 lambda after: results_page(
                     store, actor, batch_id, Paging(after=after), tracer=tracer
@@ -94,16 +87,3 @@ def screen(
             seal(store)
     summarise(status)
     exit_for(status)
-
-
-def _work_through(store: "Store", screener: "Screener", batch_id: UUID) -> dict[str, Any]:
-    from chartlens.jobs.batches import batch_status
-    from chartlens.jobs.embedded import local_actor
-    from chartlens.logs import configure_logging
-
-    configure_logging()
-    pending = batch_status(store, local_actor(), batch_id)["counts"]["pending"]
-    with progress_bar() as bar:
-        task = bar.add_task("Screening", total=pending)
-        screener.drain(batch_id, partial(bar.advance, task))
-    return batch_status(store, local_actor(), batch_id)

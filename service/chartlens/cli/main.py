@@ -8,7 +8,20 @@ import typer
 from chartlens import __version__
 from chartlens.errors import ChartlensError
 
-from . import audit, labelling, local, measuring, models, remote, service, tokens
+from . import (
+    audit,
+    cohorts,
+    labelling,
+    local,
+    measuring,
+    models,
+    nightly,
+    policies,
+    remote,
+    review,
+    service,
+    tokens,
+)
 from .output import NOTHING_DONE, say
 
 app = typer.Typer(
@@ -17,7 +30,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (local, labelling, measuring, models, service, remote, tokens, audit):
+EVERYDAY = (local, cohorts, nightly, review, policies, labelling, measuring, models)
+for commands in (*EVERYDAY, service, remote, tokens, audit):
     app.add_typer(commands.app)
 
 

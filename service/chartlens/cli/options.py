@@ -59,6 +59,19 @@ def read_files(
 ) -> Iterator[Note | Patient]:
     from chartlens.intake.files import read_paths
 
+    return read_paths(files, reading(columns, date_order, source, authority))
+
+
+def bytes_of(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}") from None
+
+
+def reading(
+    columns: list[str] | None, date_order: DateOrder, source: str, authority: str
+) -> ReadOptions:
     names: dict[Any, str] = {}
     for pair in columns or ():
         field, _, name = pair.partition("=")
@@ -67,7 +80,7 @@ def read_files(
                 f"--column takes FIELD=NAME; the fields: {', '.join(get_args(Column))}"
             )
         names[field] = name
-    return read_paths(files, ReadOptions(names, date_order, source, authority))
+    return ReadOptions(names, date_order, source, authority)
 
 
 def validated(kind: type[Request], /, **fields: Any) -> Request:

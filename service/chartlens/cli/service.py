@@ -29,7 +29,9 @@ def init(
     say(f"The database is ready. Back up {store.keyring.folder}: without it nothing can be read.")
     if token and not list_tokens(store):
         actor = local_actor()
-        request = TokenRequest.model_validate({"name": "admin", "roles": actor.roles})
+        request = TokenRequest.model_validate(
+            {"name": "admin", "roles": actor.roles, "cohorts": actor.cohorts}
+        )
         say(f"This token has every role, lasts {request.days:.0f} days and is shown only now:")
         print(create_token(store, actor.name, request)["token"])
 

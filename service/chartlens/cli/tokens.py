@@ -17,15 +17,19 @@ app = typer.Typer(name="tokens", help="Who may use the service.", no_args_is_hel
 def create(
     name: Annotated[str, typer.Argument(help="Tokens of one name see the same batches.")],
     roles: Annotated[
-        list[str], typer.Option("--role", help="submitter, analyst, auditor or admin; repeatable.")
+        list[str],
+        typer.Option("--role", help="submitter, analyst, reader, auditor or admin; repeatable."),
     ],
+    cohorts: Annotated[
+        list[str] | None, typer.Option("--cohort", help="An analyst's; * for all data. Repeatable.")
+    ] = None,
     days: float = 90,
 ) -> None:
     """Print a new token. It is shown only once."""
     from chartlens.access import TokenRequest, create_token
     from chartlens.jobs.embedded import local_actor
 
-    request = validated(TokenRequest, name=name, roles=roles, days=days)
+    request = validated(TokenRequest, name=name, roles=roles, cohorts=cohorts or [], days=days)
     made = create_token(open_service()[1], local_actor().name, request)
     say(f"Token {made['id']} expires on {made['expires_at']:%Y-%m-%d}.")
     print(made["token"])

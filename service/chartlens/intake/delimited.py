@@ -41,20 +41,22 @@ def has_header(start: str, options: ReadOptions) -> bool:
     return True
 
 
+def header_candidates(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each of the first lines, split by each delimiter that it holds."""
+    for at, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
+        for mark in _DELIMITERS:
+            if mark in line:
+                cells = csv.reader(
+                    [line[:_MAX_HEADER_CHARS]], delimiter=mark, skipinitialspace=True
+                )
+                yield at, mark, next(cells)
+
+
 def _header(lines: list[str], options: ReadOptions) -> tuple[int, str, dict[str, int]]:
     """The header's line, its delimiter, and the positions of its fields."""
-    tries = [
-        (at, delimiter)
-        for at, line in enumerate(lines[: MAX_TITLE_ROWS + 1])
-        for delimiter in _DELIMITERS
-        if delimiter in line
-    ]
-    candidates = (
-        next(csv.reader([lines[at][:_MAX_HEADER_CHARS]], delimiter=mark, skipinitialspace=True))
-        for at, mark in tries
-    )
-    index, positions = columns.find_header(candidates, options)
-    return *tries[index], positions
+    tries = list(header_candidates(lines))
+    index, positions = columns.find_header((cells for _, _, cells in tries), options)
+    return *tries[index][:2], positions
 
 
 def _lines(text: str) -> list[str]:

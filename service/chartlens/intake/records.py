@@ -53,6 +53,7 @@ class Patient:
     ids: tuple[PatientId, ...]
     sex: Sex | None = None
     birth_date: dt.date | None = None
+    renames: bool = True  # otherwise a known patient keeps the name that results show
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -57,14 +57,14 @@ def notes(rows: Sequence[Row], options: ReadOptions) -> Iterator[Note]:
 
 
 def _note(row: Row, options: ReadOptions, order: dates.Order | None) -> Note:
-    cells = {field: _scalar(value) for field, value in row.cells.items() if field != "text"}
+    cells = {field: scalar(value) for field, value in row.cells.items() if field != "text"}
     note_id = identity.note_id(options, cells.get("note_id", ""))
     patient = identity.patient_id(options, cells.get("patient_id", ""))
     known = Note(row.place, note_id, patient)
     if row.error:
         return replace(known, error=row.error)
     try:
-        if _ROUNDED.fullmatch(note_id.id) or _ROUNDED.fullmatch(patient.id):
+        if is_rounded(note_id.id) or is_rounded(patient.id):
             raise InputError("a spreadsheet has rounded an id; export the column as text")
         state = _state(cells)
         if state == "retracted":
@@ -93,7 +93,11 @@ def _note(row: Row, options: ReadOptions, order: dates.Order | None) -> Note:
         return replace(known, error=str(error))
 
 
-def _scalar(value: object) -> str:
+def is_rounded(number: str) -> bool:
+    return bool(_ROUNDED.fullmatch(number))
+
+
+def scalar(value: object) -> str:
     """A cell as a person would type it; empty for the usual spellings of "no value"."""
     if value is None or isinstance(value, dict | list):
         return ""
@@ -113,7 +117,7 @@ def _text(value: object) -> str:
     if isinstance(value, bytes):
         return decode(value)
     if not isinstance(value, str):
-        return _scalar(value)
+        return scalar(value)
     return "" if len(value) < 9 and value.strip() in _NULL_TEXTS else value
 
 
@@ -138,7 +142,7 @@ def _weights(value: object) -> dict[str, float]:
 
 
 def _labels(value: object) -> dict[str, str]:
-    if not isinstance(value, dict | list) and not _scalar(value):
+    if not isinstance(value, dict | list) and not scalar(value):
         return {}
     with suppress(ValueError, TypeError, RecursionError):
         pairs = json.loads(value) if isinstance(value, str) else value
@@ -154,7 +158,7 @@ def _joined(rows: Sequence[Row]) -> list[Row]:
     """One row per note, from a table that splits notes over numbered rows."""
     groups: dict[str | int, list[Row]] = {}
     for index, row in enumerate(rows):
-        groups.setdefault(_scalar(row.cells.get("note_id")) or index, []).append(row)
+        groups.setdefault(scalar(row.cells.get("note_id")) or index, []).append(row)
     lengths = [len(text) for row in rows if isinstance(text := row.cells.get("text"), str)]
     longest = max(lengths, default=0)
     is_width = (
@@ -172,20 +176,20 @@ def _joined(rows: Sequence[Row]) -> list[Row]:
 def _join(group: list[Row], width: int | None) -> Row:
     if broken := next((row for row in group if row.error), None):
         return broken
-    if len({_scalar(row.cells.get("patient_id")) for row in group} - {""}) > 1:
+    if len({scalar(row.cells.get("patient_id")) for row in group} - {""}) > 1:
         raise InputError("the rows of this note name different patients")
     cells: dict[str, object] = {}
     pieces: dict[int, str] = {}
     for row in group:
-        if _state({field: _scalar(value) for field, value in row.cells.items()}) == "retracted":
+        if _state({field: scalar(value) for field, value in row.cells.items()}) == "retracted":
             return row
-        number = _scalar(row.cells.get("line")) or "1"
+        number = scalar(row.cells.get("line")) or "1"
         if not (number.isdecimal() and len(number) < 10):
             raise InputError("line is not a whole number; leave it out with --column line=")
         piece = _text(row.cells.get("text"))
         if pieces.setdefault(int(number), piece) != piece:
             raise InputError("two rows of this note have the same line number and different text")
-        cells |= {field: value for field, value in row.cells.items() if _scalar(value)}
+        cells |= {field: value for field, value in row.cells.items() if scalar(value)}
     if min(pieces) > 1 or max(pieces) - min(pieces) + 1 != len(pieces):
         raise InputError("a numbered row of this note is missing; send all its rows in one file")
 

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Row, case, delete, exists, func, select, update
 
-from chartlens.access import Actor, Role
+from chartlens.actors import EVERY_COHORT, SCHEDULER, Actor, Role
 from chartlens.audit.records import write_record
 from chartlens.canonical import canonical
 from chartlens.errors import ConflictError, NotFoundError
@@ -20,11 +19,13 @@ from chartlens.policy.schema import Policy
 from chartlens.store import queue
 from chartlens.store.database import Store, Transaction
 from chartlens.store.dialect import Lock
-from chartlens.store.policies import save_policy
+from chartlens.store.policies import save_document
 from chartlens.store.tables import batch_binaries, batch_parts, batches, entries, note_versions
 from chartlens.vault.envelope import MAX_PARTS
 
+from .approvals import require_approval
 from .drift import batch_drift
+from .notices import announce
 
 Batch = Row[Any]
 
@@ -48,8 +49,10 @@ class BatchRequest(BaseModel):
     authority: str = Field(default="", max_length=100)
     priority: queue.Priority = "normal"
 
-    def find_policy(self, site_folder: Path | None) -> Policy:
-        policy = named_policy(self.policy, site_folder).for_screening()
+    def find_policy(self, store: Store) -> Policy:
+        policy = named_policy(self.policy, store.policy_dir).for_screening()
+        with store.read() as tx:
+            require_approval(store, tx, policy)
         return policy if self.questions is None else with_questions(policy, self.questions)
 
     @property
@@ -79,7 +82,7 @@ def create_batch(
 
     batch_id = uuid4()
     tx.create_keys([batch_id])
-    save_policy(tx, policy)
+    save_document(tx, policy)
     row = {
         "id": batch_id,
         "submitter": actor.name,
@@ -105,6 +108,8 @@ def request_of(tx: Transaction, batch: Batch) -> BatchRequest:
 def visible_batch(tx: Transaction, actor: Actor, batch_id: UUID, *others: Role) -> Batch:
     """A submitter sees its own batches, and the `others` see all. The rest do not exist."""
     actor.require("submitter", *others)
+    if not actor.sees(EVERY_COHORT):  # a batch's patients belong to no one cohort
+        others = tuple(role for role in others if role != "analyst")
     batch = tx.execute(select(batches).where(batches.c.id == batch_id)).first()
     if batch is None or (actor.roles.isdisjoint(others) and batch.submitter != actor.name):
         raise NotFoundError("no such batch")
@@ -158,11 +163,15 @@ def conclude_batches(store: Store, batch_id: UUID | None = None) -> None:
     for batch in found:
         with store.write() as tx:
             summary = batch_drift(tx, batch.id, batch.policy_digest)
-            tx.execute(
+            ended = tx.execute(
                 update(batches)
                 .where(batches.c.id == batch.id, batches.c.ended_at.is_(None))
                 .values(ended_at=tx.now, summary=tx.key(batch.id).seal(summary, "batch summary"))
-            )
+                .returning(batches)
+            ).first()
+            if ended:
+                status = status_of(tx, ended)
+                announce(tx, "batch.ended", {k: status[k] for k in ("id", "state", "counts")})
 
 
 def cancel_batch(store: Store, actor: Actor, batch_id: UUID) -> None:
@@ -174,7 +183,7 @@ def cancel_batch(store: Store, actor: Actor, batch_id: UUID) -> None:
             entries.c.batch_id == batch_id, entries.c.state.in_(queue.PENDING)
         )
         if batch.state == "receiving" or tx.execute(pending.limit(1)).first():
-            _close(tx, batch_id, "cancelled")
+            close_batch(tx, batch_id, "cancelled")
             write_record(tx, "batch.cancelled", actor.name, {}, batch=batch_id)
 
 
@@ -186,8 +195,8 @@ def expire_batches(store: Store, patience: timedelta) -> None:
         if tx.execute(stalled.limit(1)).first():  # an idle tick should not wait for an upload
             tx.lock(Lock.INTAKE)
             for batch_id in tx.execute(stalled).scalars().all():
-                _close(tx, batch_id, "expired")
-                write_record(tx, "batch.expired", "(scheduler)", {}, batch=batch_id)
+                close_batch(tx, batch_id, "expired")
+                write_record(tx, "batch.expired", SCHEDULER.name, {}, batch=batch_id)
 
 
 def set_state(tx: Transaction, batch_id: UUID, state: str) -> None:
@@ -196,6 +205,6 @@ def set_state(tx: Transaction, batch_id: UUID, state: str) -> None:
     tx.execute(delete(batch_binaries).where(batch_binaries.c.batch_id == batch_id))
 
 
-def _close(tx: Transaction, batch_id: UUID, state: str) -> None:
+def close_batch(tx: Transaction, batch_id: UUID, state: str) -> None:
     set_state(tx, batch_id, state)
     queue.skip(tx, entries.c.batch_id == batch_id, state)

@@ -9,7 +9,7 @@ import structlog
 from chartlens.access import actor_named, record_refusal
 from chartlens.errors import ChartlensError, InputError
 from chartlens.store.database import Store
-from chartlens.vault.envelope import MAX_ENVELOPE_BYTES, Opener
+from chartlens.vault.envelope import MAX_ENVELOPE_BYTES, opener_of
 
 from .parts import submit_part
 
@@ -17,18 +17,18 @@ UPLOAD_PATIENCE = 300  # seconds for which a part that does not open may still b
 log = structlog.get_logger()
 
 
-def collect(store: Store, opener: Opener, drop_dir: Path, policy_dir: Path | None) -> None:
+def collect(store: Store, drop_dir: Path) -> None:
     """Each `NAME.jwe` becomes `NAME.accepted.json`, or `NAME.rejected` and `NAME.rejected.json`."""
     for path in sorted(drop_dir.glob("*/*.jwe")):
         try:
             # A link could point into another submitter's folder.
             if path.is_file() and not path.is_symlink():
-                _take(store, opener, path, policy_dir)
+                _take(store, path)
         except OSError as error:  # its message would quote the file's name
             log.error(error.strerror, action="drop", submitter=path.parent.name)
 
 
-def _take(store: Store, opener: Opener, path: Path, policy_dir: Path | None) -> None:
+def _take(store: Store, path: Path) -> None:
     with store.read() as tx:
         actor = actor_named(tx, path.parent.name)
     with path.open("rb") as file:
@@ -36,12 +36,12 @@ def _take(store: Store, opener: Opener, path: Path, policy_dir: Path | None) -> 
     try:
         actor.require("submitter")
         try:
-            header, plaintext = opener.open(envelope)
+            header, plaintext = opener_of(store.keyring).open(envelope)
         except InputError:
             if time.time() - path.stat().st_mtime < UPLOAD_PATIENCE:
                 return
             raise
-        batch_id, _ = submit_part(store, actor, header, plaintext, policy_dir)
+        batch_id, _ = submit_part(store, actor, header, plaintext)
     except ChartlensError as error:
         if error.status >= 500:  # the service's fault: leave the part for the next tick
             raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 from uuid import UUID, uuid4
 
-from chartlens.access import Actor, Role
+from chartlens.actors import EVERY_COHORT, Actor, Role
 from chartlens.intake.records import Note, Patient
 from chartlens.policy.schema import Policy
 from chartlens.store.database import Store
@@ -19,7 +19,7 @@ from .results import described_entries
 
 def local_actor() -> Actor:
     """The brackets keep it apart from every token's name."""
-    return Actor(f"({getpass.getuser()})", frozenset(get_args(Role)))
+    return Actor(f"({getpass.getuser()})", frozenset(get_args(Role)), frozenset({EVERY_COHORT}))
 
 
 def file_batch(

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import TypeVar
 from uuid import UUID
 
 from pydantic import ValidationError
 from sqlalchemy import delete, func, select, update
 
-from chartlens.access import Actor
+from chartlens.actors import Actor
 from chartlens.audit.records import write_record
 from chartlens.errors import ConflictError, InputError, explain
 from chartlens.intake import wire
@@ -35,7 +34,7 @@ PART_STRIDE = 2**32  # an entry's position is its part's number times this, plus
 
 
 def submit_part(
-    store: Store, actor: Actor, header: PartHeader, plaintext: bytes, policy_dir: Path | None
+    store: Store, actor: Actor, header: PartHeader, plaintext: bytes
 ) -> tuple[UUID, bool]:
     """A part that describes its own batch. Returns the batch's id, and whether the part is new."""
     try:
@@ -44,7 +43,7 @@ def submit_part(
         )
     except ValidationError as error:
         raise InputError(f"the part's options: {explain(error.errors())}") from None
-    policy = request.find_policy(policy_dir)
+    policy = request.find_policy(store)
     with store.write() as tx:
         batch, _ = create_batch(tx, actor, request, policy)
         return batch.id, _receive(tx, batch, header, plaintext)

@@ -8,7 +8,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
-from chartlens.access import Actor
+from chartlens.actors import Actor
 from chartlens.audit.records import open_record, records_at, write_record
 from chartlens.audit.screening import answer_rows
 from chartlens.errors import TamperedError

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from chartlens.errors import InputError, explain
 from chartlens.intake.text import decode
@@ -14,6 +14,7 @@ from chartlens.resources import shipped
 
 from .schema import Policy
 
+Model = TypeVar("Model", bound=BaseModel)
 DEFAULT_POLICY = "comorbidities"
 
 
@@ -26,19 +27,26 @@ class TextLoader(yaml.BaseLoader):
         return mapping
 
 
+def named_files(site_folder: Path | None, subfolder: str = "") -> dict[str, Path]:
+    """A site's file takes the place of a shipped one of its name."""
+    folders = [shipped("policies"), *([site_folder] if site_folder else [])]
+    return {path.stem: path for own in folders for path in sorted((own / subfolder).glob("*.y*ml"))}
+
+
 def named_policy(name: str, site_folder: Path | None = None) -> Policy:
     """A site's policy or a shipped one. `name` is never taken as a path."""
-    folders = [shipped("policies"), *([site_folder] if site_folder else [])]
-    files = {path.stem: path for folder in folders for path in sorted(folder.glob("*.y*ml"))}
-    if name not in files:
+    if name not in (files := named_files(site_folder)):
         raise InputError(f"unknown policy; the known ones are: {', '.join(sorted(files))}")
     return policy_file(files[name])
 
 
+def is_file_name(name: str) -> bool:
+    return Path(name).suffix.lower() in {".yaml", ".yml"} or Path(name).is_file()
+
+
 def load_policy(name_or_file: str, site_folder: Path | None = None) -> Policy:
-    path = Path(name_or_file)
-    if path.suffix.lower() in {".yaml", ".yml"} or path.is_file():
-        return policy_file(path)
+    if is_file_name(name_or_file):
+        return policy_file(Path(name_or_file))
     try:
         return named_policy(name_or_file, site_folder)
     except InputError as error:
@@ -46,18 +54,18 @@ def load_policy(name_or_file: str, site_folder: Path | None = None) -> Policy:
 
 
 def policy_file(path: Path) -> Policy:
-    fields = _mapping_in(path)
+    fields = mapping_in(path)
     if isinstance(fields.get("validations"), list):
         fields["validations"] = [_validation(entry, path) for entry in fields["validations"]]
-    return _validated(fields, path.name)
+    return validated(Policy, fields, path.name)
 
 
 def questions_file(path: Path) -> dict[str, Any]:
-    return _mapping_in(path)
+    return mapping_in(path)
 
 
 def with_questions(policy: Policy, phrases: Mapping[str, Any]) -> Policy:
-    return _validated(policy.model_dump() | {"questions": phrases}, "the questions given")
+    return validated(Policy, policy.model_dump() | {"questions": phrases}, "the questions given")
 
 
 def _validation(entry: Any, policy_path: Path) -> Any:
@@ -65,10 +73,10 @@ def _validation(entry: Any, policy_path: Path) -> Any:
         return entry
     # A copy of a shipped policy still finds the shipped validations.
     beside, packaged = policy_path.parent / entry, shipped("policies") / entry
-    return _mapping_in(packaged if packaged.is_file() and not beside.is_file() else beside)
+    return mapping_in(packaged if packaged.is_file() and not beside.is_file() else beside)
 
 
-def _mapping_in(path: Path) -> dict[str, Any]:
+def mapping_in(path: Path) -> dict[str, Any]:
     try:
         text = decode(path.read_bytes())
         if path.suffix.lower() == ".json":
@@ -93,8 +101,8 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _validated(fields: dict[str, Any], origin: str) -> Policy:
+def validated(kind: type[Model], fields: dict[str, Any], origin: str) -> Model:
     try:
-        return Policy.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         raise InputError(f"{origin}: {explain(error.errors())}") from None

@@ -174,6 +174,11 @@ class Policy(Section):
     def positive_labels(self) -> list[str]:
         return [option.label for option in self.options if option.side == "positive"]
 
+    @property
+    def silent_labels(self) -> list[str]:
+        """Those by which a note says neither yes nor no."""
+        return [o.label for o in self.options if o.side == "neutral" and self.positive_labels]
+
     def is_presence(self, question: Question) -> bool:
         return question.presence and bool(self.positive_labels)
 

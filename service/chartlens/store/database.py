@@ -1,6 +1,6 @@
 """A store is a database, the keys that open it, and the folder that witnesses its log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,20 +19,21 @@ from . import dialect
 from .tables import data_keys
 
 LOG_KEY = UUID(int=0)  # encrypts what belongs to no patient and no batch
+Clock = Callable[[Connection], datetime]
 
 
 class Transaction:
     """A connection, with the data keys that it has unwrapped. They are forgotten when it ends."""
 
-    def __init__(self, connection: Connection, keyring: Keyring) -> None:
+    def __init__(self, connection: Connection, keyring: Keyring, clock: Clock) -> None:
         self.connection = connection
         self.execute = connection.execute
-        self.keyring = keyring
+        self.keyring, self._clock = keyring, clock
         self._keys: dict[UUID, Key] = {}
 
     @cached_property
     def now(self) -> datetime:
-        return dialect.now(self.connection)
+        return self._clock(self.connection)
 
     def lock(self, name: dialect.Lock) -> None:
         dialect.lock(self.connection, name)
@@ -82,16 +83,22 @@ class Store:
     engine: Engine
     keyring: Keyring
     checkpoint_file: Path
+    policy_dir: Path | None = None  # the site's policies and cohorts
+    clock: Clock = dialect.now
+
+    @property
+    def embedded(self) -> bool:
+        return self.engine.name == "sqlite"
 
     def read(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(write=False)
+        return self._transaction(write=False, snapshot=True)
 
-    def write(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(write=True)
+    def write(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
+        return self._transaction(write=True, snapshot=snapshot)
 
     @contextmanager
-    def _transaction(self, *, write: bool) -> Iterator[Transaction]:
+    def _transaction(self, *, write: bool, snapshot: bool) -> Iterator[Transaction]:
         with self.engine.connect() as connection:
-            dialect.begin(connection, write=write)
-            yield Transaction(connection, self.keyring)
+            dialect.begin(connection, write=write, snapshot=snapshot)
+            yield Transaction(connection, self.keyring, self.clock)
             connection.commit()

@@ -30,6 +30,7 @@ class Lock(IntEnum):
     MIGRATE = 0x434C_0001
     INTAKE = 0x434C_0002
     SEAL = 0x434C_0003
+    RUNS = 0x434C_0004
 
 
 def connect(url: URL) -> Engine:
@@ -56,11 +57,11 @@ def connect(url: URL) -> Engine:
     return engine
 
 
-def begin(connection: Connection, *, write: bool) -> None:
-    """A reader sees one snapshot throughout. SQLite has one writer at a time."""
+def begin(connection: Connection, *, write: bool, snapshot: bool) -> None:
+    """With `snapshot`, later commits of others stay unseen. SQLite has one writer at a time."""
     if _is_sqlite(connection):
         connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-    elif not write:
+    elif snapshot:
         connection.execution_options(isolation_level="REPEATABLE READ")
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid4
 
-from sqlalchemy import Row, select, update
+from sqlalchemy import select, update
 
 from chartlens.intake.life import Version, Withdrawal, withdrawals
 from chartlens.intake.records import Note, NoteId
@@ -141,6 +141,7 @@ class Ledger:
                 rows.append(
                     {
                         "version_id": version_id,
+                        "kept_at": tx.now,
                         "wrapped_key": tx.key(patient_id).encrypt(secret, context),
                         "sealed": Key(secret).encrypt(text.encode(), context),
                     }
@@ -159,7 +160,7 @@ def texts_of(tx: Transaction, patients: Mapping[UUID, UUID]) -> dict[UUID, str]:
     return found
 
 
-def version_fields(tx: Transaction, row: Row[Any]) -> dict[str, Any]:
+def version_fields(tx: Transaction, row: Any) -> dict[str, Any]:
     """Its `source`, `note_id`, `state`, `date`, `updated` and `restricted`."""
     fields: dict[str, Any] = tx.key(row.key_id).unseal(row.sealed, f"note version {row.id}")
     return fields

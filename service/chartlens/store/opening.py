@@ -36,17 +36,19 @@ def service_store(settings: Settings, *, create: bool = False) -> Store:
         connect(url),
         Keyring(settings.keys_dir or folder / "keys"),
         (settings.checkpoint_dir or folder) / CHECKPOINT_FILE,
+        settings.policy_dir,
     )
     return _ready(store, create)
 
 
-def embedded_store(home: Path, *, create: bool = False) -> Store:
+def embedded_store(home: Path, policy_dir: Path | None = None, *, create: bool = False) -> Store:
     if not (create or (home / EMBEDDED_FILE).exists()):
         raise SetupError(f"there is no store in {home}; `chartlens screen` makes one")
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     url = URL.create("sqlite", database=str(home / EMBEDDED_FILE))
     with FileLock(home / "open.lock"):
-        return _ready(Store(connect(url), Keyring(home / "keys"), home / CHECKPOINT_FILE), create)
+        keyring = Keyring(home / "keys")
+        return _ready(Store(connect(url), keyring, home / CHECKPOINT_FILE, policy_dir), create)
 
 
 @contextmanager

@@ -3,16 +3,20 @@
 A merge moves no data. The merged patient keeps its rows and key, and points at the same person.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Literal
 from uuid import UUID, uuid4
 
-from sqlalchemy import select, update
+from sqlalchemy import Row, select, update
 
 from chartlens.intake.records import Note, Patient, PatientId
 
 from .database import Transaction
-from .tables import patient_identifiers, patients
+from .tables import marks, patient_identifiers, patients
+
+Mark = Literal["opt_out", "hold", "erased"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ def register(
     macs = {i: _mac(tx, i) for i in {i for _, ids in claims for i in ids}}
     stored = _find(tx, macs.values())
     patient_of = {i: stored[mac] for i, mac in macs.items() if mac in stored}
-    person_of = _person_ids(tx, patient_of.values())
+    person_of = person_ids(tx, patient_of.values())
     before = _unseal(tx, person_of.values())
     people = dict(before)
     merged: dict[UUID, UUID] = {}
@@ -52,6 +56,8 @@ def register(
         for other in others:
             merged[other] = first
             person = person.completed_by(people[other])
+        if isinstance(record, Patient) and not record.renames:
+            stated = replace(stated, name=person.name)
         # A patient record outranks what a note says in passing.
         people[first] = (
             stated.completed_by(person)
@@ -83,7 +89,7 @@ def register(
 
 def people_of(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, Person]:
     """Who each patient is after merges. Ids that are no patient's are left out."""
-    person_of = _person_ids(tx, set(patient_ids))
+    person_of = person_ids(tx, set(patient_ids))
     people = _unseal(tx, person_of.values())
     return {patient: people[person] for patient, person in person_of.items()}
 
@@ -99,10 +105,50 @@ def same_people(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, list
 
 def named(tx: Transaction, name: str) -> list[UUID]:
     """The patients behind `id` or `authority|id`, with all that were merged with them."""
-    spellings = [PatientId("", name)]
-    spellings += [PatientId(name[:at], name[at + 1 :]) for at, c in enumerate(name) if c == "|"]
-    found = _find(tx, [_mac(tx, spelling) for spelling in spellings])
+    found = _find(tx, macs_named(tx, name))
     return [patient for merged in same_people(tx, found.values()).values() for patient in merged]
+
+
+def macs_named(tx: Transaction, name: str) -> list[bytes]:
+    return [_mac(tx, spelling) for spelling in _spellings(name)]
+
+
+def identifiers_named(tx: Transaction, names: Collection[str]) -> dict[str, PatientId]:
+    """The spelling that is stored; for a new patient, the one split at the last bar."""
+    stored = _find(tx, (mac for name in names for mac in macs_named(tx, name)))
+    return {
+        name: max(reversed(_spellings(name)), key=lambda one: _mac(tx, one) in stored)
+        for name in names
+    }
+
+
+def marked(tx: Transaction, kind: Mark) -> set[UUID]:
+    """The people who have this mark under any of their identifiers."""
+    known = patient_identifiers.c
+    query = (
+        select(patients.c.person_id)
+        .join(patient_identifiers, known.patient_id == patients.c.id)
+        .join(marks, marks.c.identifier_mac == known.identifier_mac)
+    )
+    return set(tx.execute(query.where(marks.c.kind == kind)).scalars())
+
+
+def erased_among(tx: Transaction, identifiers: Iterable[PatientId]) -> set[PatientId]:
+    erased = select(marks.c.identifier_mac).where(marks.c.kind == "erased")
+    if not tx.execute(erased.limit(1)).first():
+        return set()
+    by_mac = {_mac(tx, identifier): identifier for identifier in identifiers}
+    found = tx.execute(erased.where(tx.among(marks.c.identifier_mac, by_mac))).scalars()
+    return {by_mac[mac] for mac in found}
+
+
+def opened_person(tx: Transaction, row: Row[Any]) -> Person:
+    return Person(**tx.key(row.id).unseal(row.sealed, "patient"))
+
+
+def _spellings(name: str) -> list[PatientId]:
+    bars = (at for at, character in enumerate(name) if character == "|")
+    return [PatientId("", name), *(PatientId(name[:at], name[at + 1 :]) for at in islice(bars, 8))]
 
 
 def _identifiers(record: Note | Patient) -> tuple[PatientId, ...]:
@@ -123,7 +169,7 @@ def _find(tx: Transaction, macs: Iterable[bytes]) -> dict[bytes, UUID]:
     return dict(tx.execute(query.where(tx.among(columns.identifier_mac, macs))).all())
 
 
-def _person_ids(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, UUID]:
+def person_ids(tx: Transaction, patient_ids: Iterable[UUID]) -> dict[UUID, UUID]:
     query = select(patients.c.id, patients.c.person_id)
     return dict(tx.execute(query.where(tx.among(patients.c.id, patient_ids))).all())
 
@@ -132,7 +178,7 @@ def _unseal(tx: Transaction, person_ids: Iterable[UUID]) -> dict[UUID, Person]:
     ids = set(person_ids)
     tx.load_keys(ids)
     rows = tx.execute(select(patients).where(tx.among(patients.c.id, ids)))
-    return {row.id: Person(**tx.key(row.id).unseal(row.sealed, "patient")) for row in rows}
+    return {row.id: opened_person(tx, row) for row in rows}
 
 
 def _save(tx: Transaction, people: dict[UUID, Person], before: dict[UUID, Person]) -> None:

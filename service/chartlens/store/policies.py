@@ -1,6 +1,7 @@
-"""Policies, stored once by digest for as long as the records that name them."""
+"""Policies and cohorts, stored once by digest for as long as the records that name them."""
 
 import json
+from typing import Protocol
 
 from sqlalchemy import select
 
@@ -12,13 +13,26 @@ from .database import Transaction
 from .tables import audit_policies
 
 
-def save_policy(tx: Transaction, policy: Policy) -> None:
-    tx.insert_missing(audit_policies, [{"digest": policy.digest, "document": policy.document}])
+class Document(Protocol):
+    """A policy, or a cohort's definition."""
+
+    @property
+    def digest(self) -> str: ...
+    @property
+    def document(self) -> str: ...
+
+
+def save_document(tx: Transaction, own: Document) -> None:
+    tx.insert_missing(audit_policies, [{"digest": own.digest, "document": own.document}])
+
+
+def stored_document(tx: Transaction, digest: str) -> str:
+    query = select(audit_policies.c.document).where(audit_policies.c.digest == digest)
+    document: str | None = tx.execute(query).scalar()
+    if document is None or canonical.digest(document) != digest:
+        raise TamperedError(f"policy {digest} is missing or was changed")
+    return document
 
 
 def stored_policy(tx: Transaction, digest: str) -> Policy:
-    query = select(audit_policies.c.document).where(audit_policies.c.digest == digest)
-    document = tx.execute(query).scalar()
-    if document is None or canonical.digest(document) != digest:
-        raise TamperedError(f"policy {digest} is missing or was changed")
-    return Policy.from_document(json.loads(document))
+    return Policy.from_document(json.loads(stored_document(tx, digest)))

@@ -5,7 +5,9 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
+    Date,
     DateTime,
     Dialect,
     ForeignKey,
@@ -63,6 +65,7 @@ tokens = Table(
     required("secret_mac", LargeBinary, unique=True),
     required("name", Text),
     required("roles", Text),
+    required("cohorts", Text),
     required("created_at", Instant),
     required("expires_at", Instant),
     Column("revoked_at", Instant),
@@ -82,6 +85,19 @@ patient_identifiers = Table(
     required("patient_id", Uuid, index=True),
     required("sealed", LargeBinary),
 )
+# By identifier, so that they hold for a patient who is not known yet, or no longer.
+marks = Table(
+    "marks",
+    metadata,
+    required("kind", Text, primary_key=True),  # opt_out, hold or erased
+    required("identifier_mac", LargeBinary, primary_key=True),
+)
+facts = Table(
+    "facts",
+    metadata,
+    required("patient_id", Uuid, primary_key=True),
+    required("sealed", LargeBinary),
+)
 note_versions = Table(
     "note_versions",
     metadata,
@@ -93,11 +109,13 @@ note_versions = Table(
     required("arrived_at", Instant),  # with `arrived_position`, when it was last received
     required("arrived_position", BigInteger),
     Column("withdrawn", Text),  # replaced or retracted; null while it stands
+    required("text_expired", Boolean, server_default="0"),
 )
 note_texts = Table(
     "note_texts",
     metadata,
     required("version_id", Uuid, primary_key=True),
+    required("kept_at", Instant, index=True),
     required("wrapped_key", LargeBinary),
     required("sealed", LargeBinary),
 )
@@ -180,6 +198,64 @@ models = Table(
     required("model", Text, primary_key=True),
     required("locator", Text),  # its fetched name, or its folder
     required("loaded_at", Instant),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    required("serial", BigInteger, primary_key=True, autoincrement=False),  # its audit record's
+    required("key_id", Uuid, index=True),
+    required("version_id", Uuid),
+    required("question_key", Text),
+    required("sealed", LargeBinary),
+)
+schedules = Table(
+    "schedules",
+    metadata,
+    required("cohort", Text, primary_key=True),
+    required("cron", Text),
+    required("zone", Text),
+    required("wait_minutes", Integer),
+    required("screen_minutes", Integer),
+    required("next_at", Instant),
+)
+runs = Table(
+    "runs",
+    metadata,
+    required("serial", Serial, primary_key=True),
+    required("id", Uuid, unique=True),  # its key's too
+    required("cohort", Text),
+    required("date", Date),
+    required("state", Text, index=True),  # waiting, screening; then done, partial or failed
+    Column("slot", Instant),
+    Column("cohort_digest", Text),  # these two are null if the cohort's file was at fault
+    Column("policy_digest", Text),
+    Column("model", Text),
+    Column("since_serial", BigInteger),
+    Column("batch_id", Uuid),  # the notes that it had to screen
+    required("started_at", Instant),
+    Column("cutoff_at", Instant),
+    Column("filed_at", Instant),
+    Column("deadline_at", Instant),
+    Column("ended_at", Instant),
+    Column("summary", LargeBinary),  # these two are ciphertext
+    Column("lists", LargeBinary),
+    UniqueConstraint("cohort", "slot"),
+)
+run_patients = Table(
+    "run_patients",
+    metadata,
+    required("run_id", Uuid, primary_key=True),
+    required("patient_id", Uuid, primary_key=True),
+    required("sealed", LargeBinary),
+)
+notices = Table(
+    "notices",
+    metadata,
+    required("id", Uuid, primary_key=True),
+    required("body", Text),
+    required("tries", Integer),
+    required("next_at", Instant, index=True),
 )
 
 # The database refuses to change or remove a row of any `audit_*` table.

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 from joserfc import jwe
@@ -12,6 +13,8 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from chartlens.errors import InputError, TooLargeError, explain
 from chartlens.intake.limits import MAX_PART_BYTES
+
+from .keyring import Keyring
 
 ALGORITHMS = {"alg": "RSA-OAEP-256", "enc": "A256GCM"}
 MAX_PARTS = 100_000
@@ -100,3 +103,11 @@ def _protected_header(envelope: bytes) -> dict[str, Any]:
     if "zip" in protected or any(protected.get(k) != v for k, v in ALGORITHMS.items()):
         raise InputError("a part must use alg RSA-OAEP-256 and enc A256GCM, with no zip")
     return protected
+
+
+def opener_of(keyring: Keyring) -> Opener:
+    """For the keys that the folder holds now."""
+    return _opener(tuple(keyring.envelope_pems))
+
+
+_opener = lru_cache(maxsize=2)(Opener)

@@ -86,8 +86,8 @@ class Forest:
             self.kept.append((key, value))
         parts = zip(*(x.split(self._sizes, dim=2) for x in (query, key, value)), strict=True)
         outputs = [
-            self._of_tree(plan, *own, scaling, window)
-            for plan, own in zip(self.plans, parts, strict=True)
+            self._of_tree(plan, q, k, v, scaling, window)
+            for plan, (q, k, v) in zip(self.plans, parts, strict=True)
         ]
         self._layer += 1
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)

@@ -128,6 +128,11 @@ class ChatEncoder:
         text: str = self._original.decode(ids, skip_special_tokens=True)
         return text
 
+    def spelled_out(self, prompt: Turns) -> str:
+        """As the model gets it, with the template's own words and control tokens."""
+        text: str = self._original.decode(self.encode([prompt])[0], skip_special_tokens=False)
+        return text
+
     def answer_tokens(self, prompt: Turns, answers: Sequence[str]) -> list[int]:
         """The token that each answer starts with when it follows this prompt."""
         system, user, reply = prompt

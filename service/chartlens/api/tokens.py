@@ -1,24 +1,15 @@
-"""Routes for auditors and administrators."""
+"""Tokens."""
 
 from typing import Any
 from uuid import UUID
 
 from fastapi import APIRouter
-from fastapi.responses import JSONResponse
 
 from chartlens import access
-from chartlens.audit.search import Query, search
 
 from .service import Caller, TheService
 
 router = APIRouter(prefix="/v1")
-
-
-@router.post("/audit/search")
-def search_audit(service: TheService, actor: Caller, query: Query) -> JSONResponse:
-    """A POST, so that no patient id is ever in a URL."""
-    actor.require("auditor")
-    return JSONResponse(search(service.store, actor.name, query))
 
 
 @router.post("/tokens", status_code=201)

@@ -1,0 +1,22 @@
+name: diabetes-outreach
+version: 1
+description: Patients with diabetes and a second cardiovascular risk, seen in the last two years.
+policy: comorbidities
+
+# Put your own here. Every disclosure records them, and nothing runs or opens after the expiry.
+protocol: EXAMPLE-QI-02
+purpose: Inviting patients to a cardiovascular prevention clinic
+expires: 2035-12-31
+
+include:
+  all:
+    - {question: diabetes, within_days: 730, undocumented: no}
+    - name: a second risk
+      any:
+        - question: hypertension
+        - question: hypercholesterolemia
+        - question: obesity
+
+# They are under a cardiologist already.
+exclude:
+  question: heart_failure

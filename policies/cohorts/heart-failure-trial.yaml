@@ -1,0 +1,32 @@
+name: heart-failure-trial
+version: 1
+description: Pre-screening for a trial in heart failure with an ejection fraction of 40% or less.
+policy: comorbidities
+
+# Put your own here. Every disclosure records them, and nothing runs or opens after the expiry.
+protocol: EXAMPLE-HF-01
+purpose: Finding candidates for a coordinator to approach
+expires: 2035-12-31
+
+questions:
+  ef_measured: a measured left ventricular ejection fraction (EF or LVEF), given as a number
+  ef_reduced: a left ventricular ejection fraction of 40% or less
+  heart_replaced: a heart transplant or a left ventricular assist device
+  dialysis: kidney failure that is treated with dialysis
+
+include:
+  all:
+    - age: {min: 18}
+    - question: heart_failure
+    - name: latest ejection fraction is 40% or less
+      question: ef_reduced
+      documented_by: ef_measured
+      roll_up: latest
+      within_days: 365
+
+exclude:
+  any:
+    - question: heart_replaced
+    - question: dialysis
+    # The coordinator checks the kidneys of those who have no recent result.
+    - {fact: egfr, below: 30, within_days: 180, undocumented: no}
