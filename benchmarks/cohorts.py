@@ -20,7 +20,7 @@ from chartlens.cli.cases import labelled_cases, open_session
 from chartlens.cohorts.definition import Criterion
 from chartlens.cohorts.logic import Answer, Chart, ChartNote, Judge
 from chartlens.cohorts.snapshot import VERDICTS
-from chartlens.policy.loading import named_policy
+from chartlens.policy.loading import mapping_in, named_files
 from tests.hospital import Commands
 
 NOTES_EACH, CHARTS, PREVALENCE = 8, 4000, 0.1
@@ -31,6 +31,7 @@ CONDITIONS = {
     "anemia": ("anemia", "anemia"),
     "prediabetes": ("prediabetes", "prediabetes"),
 }
+ROLL_UPS = ({}, {"confirm_from": 10}, {"at_least": 2})
 FRACTIONS = (15, 25, 30, 35, 38, 40, 41, 43, 45, 50, 55, 65)
 ECHOES = (
     "Chronic heart failure, NYHA II, on carvedilol. Echocardiogram today: LVEF {}%, mild MR.",
@@ -53,10 +54,10 @@ def charts(data, _out):
             (ill, pick.choices(pools["yes"], k=ill) + pick.choices(pools["no"], k=size - ill))
             for ill in [mentions * (at < CHARTS * PREVALENCE) for at in range(CHARTS)]
         ]
-        for guessing, at_least in ((True, 1), (False, 1), (False, 2)):
+        for guessing, how in ((True, {}), *((False, how) for how in ROLL_UPS)):
             judge, criterion = (
                 Judge(policy, today, guessing),
-                Criterion(question="q", at_least=at_least),
+                Criterion(question="q", **how),
             )
             seen = Counter(
                 (
@@ -65,8 +66,7 @@ def charts(data, _out):
                 )
                 for ill, notes in drawn
             )
-            how = f"at least {at_least}, {'best guesses' if guessing else 'released'}"
-            report(f"{size} notes, {mentions} with it; {how}", seen)
+            report(f"{size} notes, {mentions} with it; {how}, guessing {guessing}", seen)
 
 
 def bulk(data, out):
@@ -81,7 +81,7 @@ def bulk(data, out):
         for name, (_, pattern) in CONDITIONS.items():
             if re.search(pattern, condition["code"]["text"], re.IGNORECASE):
                 truth[name].add(condition["subject"]["reference"].split("/")[1])
-    fields = named_policy("comorbidities").model_dump(mode="json", exclude_none=True)
+    fields = mapping_in(named_files(None)["comorbidities"])
     fields |= {
         "admit": {"superseded": True},
         "questions": {q: p for q, (p, _) in CONDITIONS.items()},
@@ -90,10 +90,10 @@ def bulk(data, out):
     site.run(
         "screen", site.write("n.ndjson", "\n".join(drawn)), "--policy", "policy.yaml", limit=3600
     )
-    for at_least in (1, 2):
+    for how in ROLL_UPS:
         seen = Counter()
         for name in CONDITIONS:
-            include = {"question": name, "at_least": at_least}
+            include = {"question": name, **how}
             site.write(
                 "c.yaml",
                 yaml.safe_dump({"name": name, "policy": "policy.yaml", "include": include}),
@@ -101,7 +101,7 @@ def bulk(data, out):
             found = verdicts(site, "c.yaml")
             patients = [reference.split("/")[1] for reference in by_patient]
             seen.update((patient in truth[name], found.get(patient, "out")) for patient in patients)
-        report(f"FHIR bulk, at least {at_least}", seen)
+        report(f"FHIR bulk, {how}", seen)
 
 
 def threshold(_data, out):

@@ -69,7 +69,7 @@ def queue_notes(store, count, each_patient=1):
         for at, (name, _, text) in enumerate(notes(count))
     )
     with store.write() as tx:
-        register_model(tx, MODEL, "none")
+        register_model(tx, MODEL, "none", "none")
     return file_batch(store, POLICY, records)
 
 

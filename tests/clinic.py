@@ -26,7 +26,7 @@ class Clinic:
         self.now += dt.timedelta(milliseconds=1)
         return self.now
 
-    def call(self, path, actor=None, **fields):
+    def call(self, path, actor=None, /, **fields):
         operation = OPERATIONS[path]
         result = operation(self.store, actor or local_actor(), request_type(operation)(**fields))
         return (

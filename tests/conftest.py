@@ -1,4 +1,5 @@
 import pytest
+from hypothesis import settings
 
 from chartlens.logs import configure_logging
 from chartlens.settings import Settings
@@ -7,6 +8,10 @@ from tests.hospital import Commands
 from tests.servers import postgres_server
 
 configure_logging()
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=400, deadline=None, database=None
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -41,15 +46,9 @@ def small_folder():
 
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory, small_folder):
-    """A random Llama with a real tokenizer."""
-    from transformers import AutoTokenizer
+    from tests.models import save_tiny_model
 
-    from tests.models import tiny_model
-
-    folder, tokenizer = tmp_path_factory.mktemp("tiny"), AutoTokenizer.from_pretrained(small_folder)
-    tokenizer.save_pretrained(folder)
-    tiny_model("llama", layers=12, vocabulary=len(tokenizer)).save_pretrained(folder)
-    return folder
+    return save_tiny_model(tmp_path_factory.mktemp("tiny"), small_folder)
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,9 @@ class Commands:
 class Hospital(Commands):
     def http(self, token=None):
         headers = {"Authorization": f"Bearer {token or self.settings['token']}"}
-        return httpx.Client(base_url=self.settings["url"], headers=headers, trust_env=False)
+        return httpx.Client(
+            base_url=self.settings["url"], headers=headers, trust_env=False, timeout=60
+        )
 
     def token(self, *roles, name=None, **fields):
         request = {"name": name or uuid4().hex, "roles": roles, **fields}
@@ -83,6 +85,17 @@ class Hospital(Commands):
         response = self.api.post("/v1/submissions", content=self.seal(content, **header))
         assert response.is_success, response.text
         return response.json()["id"]
+
+    def insist(self, method, path, **request):
+        """As a client does: again, for as long as the service is away."""
+
+        def answer():
+            response = self.api.request(method, path, **request)
+            return response.status_code != 503 and response
+
+        response = wait_for(answer, ignoring=[httpx.TransportError])
+        assert response.is_success, response.text
+        return response.json()
 
     def status(self, batch):
         return self.api.get(f"/v1/batches/{batch}").json()

@@ -32,6 +32,14 @@ def tiny_model(kind, layers=6, vocabulary=200, **settings):
     return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
+def save_tiny_model(folder, tokenizer_folder):
+    """A random Llama with a real tokenizer."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer_folder)
+    tokenizer.save_pretrained(folder)
+    tiny_model("llama", layers=12, vocabulary=len(tokenizer)).save_pretrained(folder)
+    return folder
+
+
 @torch.inference_mode()
 def plain_logits(model, prompt, answer_ids):
     """Every layer's logits by transformers alone. Its last hidden state is normed already."""

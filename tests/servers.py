@@ -56,29 +56,37 @@ class Postgres:
         return f"{self.url}/{name}"
 
 
+def postgres_command(folder, port):
+    """Makes a cluster in `folder`. Gives the command that serves it, and how to start that."""
+    owner = {"cwd": folder, "stdout": subprocess.DEVNULL}
+    if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+        shutil.chown(folder, "nobody")
+        owner["user"] = "nobody"
+    initdb = [program("initdb"), "-A", "trust", "-U", "chartlens", "-E", "UTF8", "--no-sync"]
+    subprocess.run([*initdb, "--no-locale", "data"], check=True, **owner)
+    return [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""], owner
+
+
 @contextmanager
 def postgres_server():
     with tempfile.TemporaryDirectory() as folder:
-        owner = {"cwd": folder, "stdout": subprocess.DEVNULL}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            shutil.chown(folder, "nobody")
-            owner["user"] = "nobody"
-        initdb = [program("initdb"), "-A", "trust", "-U", "chartlens", "-E", "UTF8", "--no-sync"]
-        subprocess.run([*initdb, "--no-locale", "data"], check=True, **owner)
-        port = free_port()
-        command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        command, owner = postgres_command(folder, port := free_port())
         with running(command, lambda p: p.send_signal(2), stderr=subprocess.STDOUT, **owner):
             server = Postgres(port)
             wait_for(server.new_database, ignoring=[psycopg.OperationalError])
             yield server
 
 
+def redis_command(folder, port, *config):
+    """It keeps every command that it gets in an append-only file in `folder`."""
+    options = ["--port", str(port), "--bind", "127.0.0.1", "--dir", folder, "--appendonly", "yes"]
+    return [program("redis-server"), *config, *options]
+
+
 @contextmanager
 def redis_server(folder, *config):
-    """Yields its port. It keeps every command that it gets in an append-only file in `folder`."""
-    port = free_port()
-    options = ["--port", str(port), "--bind", "127.0.0.1", "--dir", folder, "--appendonly", "yes"]
-    with running([program("redis-server"), *config, *options], stdout=subprocess.DEVNULL):
+    """Yields its port."""
+    with running(redis_command(folder, port := free_port(), *config), stdout=subprocess.DEVNULL):
         wait_for(lambda: _answers(port))
         yield port
 

@@ -86,6 +86,12 @@ def upgrade() -> None:
     op.create_index("audit_records_actor_serial_ix", "audit_records", ["actor", "serial"])
     op.create_index("audit_records_batch_id_serial_ix", "audit_records", ["batch_id", "serial"])
     op.create_index("audit_records_kind_serial_ix", "audit_records", ["kind", "serial"])
+    op.create_index(
+        "audit_records_model_digest_serial_ix", "audit_records", ["model_digest", "serial"]
+    )
+    op.create_index(
+        "audit_records_policy_digest_serial_ix", "audit_records", ["policy_digest", "serial"]
+    )
     op.create_index("audit_records_time_ix", "audit_records", ["time"])
     op.create_table(
         "batches",
@@ -102,11 +108,13 @@ def upgrade() -> None:
         required("priority", sa.Integer()),
         sa.Column("ended_at", INSTANT),
         sa.Column("summary", sa.LargeBinary()),
+        required("drifted", sa.Boolean(), server_default="0"),
         sa.PrimaryKeyConstraint("id", name="batches_pk"),
         sa.UniqueConstraint(
             "submitter", "reference_mac", name="batches_submitter_reference_mac_uq"
         ),
     )
+    op.create_index("batches_created_at_ix", "batches", ["created_at"])
     op.create_index("batches_ended_at_ix", "batches", ["ended_at"])
     op.create_index("batches_state_ix", "batches", ["state"])
     op.create_table(
@@ -135,8 +143,15 @@ def upgrade() -> None:
     )
     op.create_index("entries_batch_id_state_ix", "entries", ["batch_id", "state"])
     op.create_index("entries_key_id_ix", "entries", ["key_id"])
+    op.create_index("entries_record_serial_ix", "entries", ["record_serial"])
     op.create_index("entries_state_priority_id_ix", "entries", ["state", "priority", "id"])
     op.create_index("entries_version_id_ix", "entries", ["version_id"])
+    op.create_table(
+        "erased_patients",
+        required("identifier_mac", sa.LargeBinary()),
+        required("patient_id", sa.Uuid()),
+        sa.PrimaryKeyConstraint("identifier_mac", "patient_id", name="erased_patients_pk"),
+    )
     op.create_table(
         "facts",
         required("patient_id", sa.Uuid()),
@@ -150,8 +165,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", "identifier_mac", name="marks_pk"),
     )
     op.create_table(
+        "measurements",
+        required("key_id", sa.Uuid()),
+        required("threshold", sa.Text()),
+        required("version_id", sa.Uuid()),
+        required("sealed", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("key_id", "threshold", "version_id", name="measurements_pk"),
+    )
+    op.create_table(
         "models",
         required("model", sa.Text()),
+        required("name", sa.Text()),
         required("locator", sa.Text()),
         required("loaded_at", INSTANT),
         sa.PrimaryKeyConstraint("model", name="models_pk"),
@@ -207,9 +231,11 @@ def upgrade() -> None:
         "patients",
         required("id", sa.Uuid()),
         required("person_id", sa.Uuid()),
+        required("created_at", INSTANT),
         required("sealed", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("id", name="patients_pk"),
     )
+    op.create_index("patients_created_at_ix", "patients", ["created_at"])
     op.create_index("patients_person_id_ix", "patients", ["person_id"])
     op.create_table(
         "reviews",
@@ -228,6 +254,7 @@ def upgrade() -> None:
         required("sealed", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("run_id", "patient_id", name="run_patients_pk"),
     )
+    op.create_index("run_patients_patient_id_ix", "run_patients", ["patient_id"])
     op.create_table(
         "runs",
         required("serial", SERIAL),
@@ -273,6 +300,8 @@ def upgrade() -> None:
         required("created_at", INSTANT),
         required("expires_at", INSTANT),
         sa.Column("revoked_at", INSTANT),
+        sa.Column("seen_at", INSTANT),
+        sa.Column("parent", sa.Uuid()),
         sa.PrimaryKeyConstraint("id", name="tokens_pk"),
         sa.UniqueConstraint("secret_mac", name="tokens_secret_mac_uq"),
     )

@@ -10,13 +10,14 @@ expires: 2035-12-31
 
 include:
   all:
-    - {question: diabetes, within_days: 730, undocumented: no}
+    - {question: diabetes, within_days: 730, undocumented: no, confirm_from: 10}
     - name: a second risk
       any:
-        - question: hypertension
-        - question: hypercholesterolemia
-        - question: obesity
+        - {question: hypertension, confirm_from: 10}
+        - {question: hypercholesterolemia, confirm_from: 10}
+        - {question: obesity, confirm_from: 10}
 
 # They are under a cardiologist already.
 exclude:
   question: heart_failure
+  confirm_from: 10

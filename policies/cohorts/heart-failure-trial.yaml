@@ -9,24 +9,29 @@ purpose: Finding candidates for a coordinator to approach
 expires: 2035-12-31
 
 questions:
-  ef_measured: a measured left ventricular ejection fraction (EF or LVEF), given as a number
-  ef_reduced: a left ventricular ejection fraction of 40% or less
   heart_replaced: a heart transplant or a left ventricular assist device
   dialysis: kidney failure that is treated with dialysis
+
+# The number is found and compared by code, because the model cannot tell 38% from 45%.
+thresholds:
+  ef_reduced:
+    phrase: a left ventricular ejection fraction of 40% or less
+    terms: [EF, LVEF, ejection fraction]
+    units: ["%", percent, per cent]
+    max: 40
 
 include:
   all:
     - age: {min: 18}
-    - question: heart_failure
+    - {question: heart_failure, confirm_from: 10}
     - name: latest ejection fraction is 40% or less
       question: ef_reduced
-      documented_by: ef_measured
       roll_up: latest
       within_days: 365
 
 exclude:
   any:
-    - question: heart_replaced
-    - question: dialysis
+    - {question: heart_replaced, confirm_from: 10}
+    - {question: dialysis, confirm_from: 10}
     # The coordinator checks the kidneys of those who have no recent result.
     - {fact: egfr, below: 30, within_days: 180, undocumented: no}

@@ -5,7 +5,7 @@ from typing import Literal
 
 from .errors import ForbiddenError
 
-Role = Literal["submitter", "analyst", "reader", "auditor", "admin"]
+Role = Literal["submitter", "analyst", "reader", "auditor", "admin", "monitor"]
 EVERY_COHORT = "*"
 
 

@@ -26,8 +26,10 @@ class Client:
             raise SetupError("CHARTLENS_URL must be https, unless the service is on this machine")
         try:
             trust = ssl.create_default_context(cafile=settings.ca_file)
+            if settings.client_cert:
+                trust.load_cert_chain(settings.client_cert)
         except OSError as error:
-            raise SetupError(f"cannot load CHARTLENS_CA_FILE: {error}") from None
+            raise SetupError(f"cannot load CHARTLENS_CA_FILE or _CLIENT_CERT: {error}") from None
         self._http = httpx.Client(
             base_url=f"{str(url).rstrip('/')}/v1",
             headers={"Authorization": f"Bearer {settings.token.get_secret_value().strip()}"},
@@ -91,7 +93,7 @@ class Client:
             raise UnavailableError(f"cannot reach the service at {self._url}: {cause}") from None
 
     def _fields(self, response: httpx.Response) -> Fields:
-        kind = UnavailableError if response.status_code in {502, 503, 504} else ChartlensError
+        kind = UnavailableError if response.status_code in {429, 502, 503, 504} else ChartlensError
         try:
             fields: Fields = response.json()
             if response.is_success:

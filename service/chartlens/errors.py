@@ -39,6 +39,12 @@ class ConflictError(ChartlensError):
     code = "conflict"
 
 
+class BusyError(ChartlensError):
+    status = 429
+    code = "busy"
+    retry_after = 60  # seconds
+
+
 class SetupError(ChartlensError):
     """Settings, keys, the schema or the model are missing or do not fit together."""
 

@@ -8,14 +8,17 @@ from collections.abc import Callable
 from typing import Any, get_type_hints
 
 from .actors import Actor
-from .audit import search
-from .cohorts import exports, facts, lists, review, runs, schedules
-from .jobs import approvals
+from .audit import bundle, fairness, search
+from .audit.exports import export_records
+from .cohorts import exports, facts, lists, notes, review, runs, schedules
+from .jobs import approvals, batches
+from .lifecycle import erasure, marks
 from .messages import Request
 from .store.database import Store
 
 Operation = Callable[[Store, Actor, Any], Any]
 OPERATIONS: dict[str, Operation] = {
+    "batches/list": batches.list_batches,
     "cohorts/list": lists.list_cohorts,
     "cohorts/run": runs.request_run,
     "cohorts/runs": lists.list_runs,
@@ -31,6 +34,15 @@ OPERATIONS: dict[str, Operation] = {
     "facts/load": facts.load_facts,
     "policies/approve": approvals.approve_policy,
     "audit/search": search.search,
+    "audit/export": export_records,
+    "audit/fairness": fairness.fairness_report,
+    "audit/state": bundle.log_state,
+    "audit/verify": bundle.verify_log,
+    "audit/prove": bundle.prove,
+    "audit/bundle": bundle.export_bundle,
+    "notes/open": notes.open_note,
+    "patients/mark": marks.mark_patients,
+    "patients/erase": erasure.erase_patient,
 }
 
 

@@ -14,6 +14,7 @@ from .cohorts.schedules import start_due_runs
 from .jobs.batches import conclude_batches, expire_batches
 from .jobs.drop import collect
 from .jobs.notices import send_notices
+from .lifecycle.retention import apply_retention
 from .settings import Settings
 from .store import queue
 from .store.database import Store
@@ -28,8 +29,8 @@ def scheduling(store: Store, settings: Settings) -> Iterator[None]:
     """Ticks for as long as the block lasts. What can take long has a thread of its own."""
     stop = Event()
     threads = [
-        Thread(target=_tick, args=(steps, settings.tick_seconds, stop))
-        for steps in _lanes(store, settings)
+        Thread(target=_tick, args=(steps, seconds, stop))
+        for steps, seconds in _lanes(store, settings)
     ]
     for thread in threads:
         thread.start()
@@ -42,19 +43,23 @@ def scheduling(store: Store, settings: Settings) -> Iterator[None]:
         _attempt("seal", partial(seal, store))  # so that a clean stop leaves the log sealed
 
 
-def _lanes(store: Store, settings: Settings) -> list[Steps]:
+def _lanes(store: Store, settings: Settings) -> list[tuple[Steps, float]]:
+    if store.embedded:  # its commands do the rest themselves
+        return [({"seal": partial(seal, store)}, settings.tick_seconds)]
     batches: Steps = {
         "expire": partial(expire_batches, store, timedelta(hours=settings.batch_expiry_hours)),
         "conclude": partial(conclude_batches, store),
     }
     if settings.drop_dir:
         batches["drop"] = partial(collect, store, settings.drop_dir)
-    return [
+    quick: list[Steps] = [
         {"wake": partial(_rescue_and_wake, store, Waker(settings)), "seal": partial(seal, store)},
         batches,
         {"schedule": partial(start_due_runs, store), "cohort": partial(advance_runs, store)},
         {"webhook": partial(send_notices, store, settings)},
     ]
+    hourly: Steps = {"retention": partial(apply_retention, store, settings)}
+    return [*((steps, settings.tick_seconds) for steps in quick), (hourly, 3600)]
 
 
 def _tick(steps: Steps, seconds: float, stop: Event) -> None:

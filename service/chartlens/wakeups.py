@@ -41,6 +41,12 @@ class Waker:
     def _celery(self) -> Celery:
         return celery_app(self._settings)
 
+    def answers(self) -> bool:
+        try:
+            return bool(self._redis.ping())
+        except redis.RedisError:
+            return False
+
     def wake(self) -> None:
         """Leave one wake-up waiting. A failure loses nothing: the next tick tries again."""
         try:

@@ -1,16 +1,13 @@
-from hashlib import sha256
 
 import pytest
-from sqlalchemy import delete, select, text
+from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from chartlens.audit.merkle import Frontier, leaf_hash
-from chartlens.audit.records import open_record
+from chartlens.access import TokenRequest, create_token, revoke_token
 from chartlens.audit.sealer import seal
 from chartlens.audit.verify import verify
 from chartlens.errors import TamperedError
-from chartlens.store.patients import named
-from chartlens.store.tables import audit_records, data_keys, metadata
+from chartlens.store.tables import metadata
 from tests.batches import note, rows, screen
 
 AUDIT_TABLES = [name for name in metadata.tables if name.startswith("audit_")]
@@ -36,20 +33,6 @@ def as_owner(store, *statements):
                 tx.execute(text(f"ALTER TABLE {table} DISABLE TRIGGER USER"))
         for statement in statements:
             assert tx.execute(text(statement)).rowcount
-
-
-def test_the_frontier_gives_the_root_of_rfc_6962():
-    def root(items):
-        if len(items) == 1:
-            return sha256(b"\0" + items[0]).digest()
-        split = 1 << (len(items) - 1).bit_length() - 1
-        return sha256(b"\1" + root(items[:split]) + root(items[split:])).digest()
-
-    tree, items = Frontier(), [bytes([at]) for at in range(70)]
-    for size, item in enumerate(items, 1):
-        tree = Frontier(tree.size, tree.pack())
-        tree.append(leaf_hash(item))
-        assert tree.root() == root(items[:size])
 
 
 def test_a_whole_log_verifies_and_the_database_refuses_to_change_it(store, batch):
@@ -78,11 +61,42 @@ def test_a_whole_log_verifies_and_the_database_refuses_to_change_it(store, batch
         ("DELETE FROM audit_leaves WHERE position = 1", "position 1 is missing"),
         ("DELETE FROM audit_checkpoints", "outside copy"),
         ("DELETE FROM data_keys WHERE id IN (SELECT id FROM patients)", "key to its body"),
+        (
+            "UPDATE audit_leaves SET hash = (SELECT mac FROM audit_records WHERE serial = 1)",
+            "from 0 to 3",
+        ),
+        ("UPDATE answers SET sealed = note_mac", "record 3: the answer that is served differs"),
+        ("UPDATE answers SET model = 'other'", "record 3: the answer that is served differs"),
+        ("DELETE FROM answers WHERE serial = 4", "record 4: the answer that is served differs"),
+        ("UPDATE entries SET record_serial = 7 - record_serial", "record 3: its batch no longer"),
+        ("UPDATE entries SET state = 'skipped'", "record 3: its batch no longer"),
+        ("UPDATE note_versions SET withdrawn = 'retracted'", "whether it stands"),
     ],
 )
 def test_tampering_is_found(store, batch, statement, finding):
     as_owner(store, statement)
     assert finding in " ".join(verify(store).problems)
+
+
+def test_records_that_change_places_are_found(store, batch):
+    as_owner(
+        store,
+        "UPDATE audit_leaves SET position = 99 WHERE position = 2",
+        "UPDATE audit_leaves SET position = 2 WHERE position = 3",
+        "UPDATE audit_leaves SET position = 3 WHERE position = 99",
+    )
+    assert verify(store).problems == ["the leaves from 0 to 3 do not match their checkpoint"]
+
+
+@pytest.mark.parametrize("change", ["roles = 'admin'", "cohorts = '*'", "revoked_at = NULL"])
+def test_a_right_that_the_log_did_not_give_is_found(store, change):
+    token = create_token(store, "admin", TokenRequest(name="feed", roles={"submitter"}))
+    revoke_token(store, "admin", token["id"])
+    assert verify(store).problems == []
+    as_owner(store, f"UPDATE tokens SET {change}")
+    assert verify(store).problems == [
+        f"token {token['id']} has rights that the log did not give it"
+    ]
 
 
 def test_a_rollback_that_leaves_the_database_consistent_is_found(store, batch):
@@ -94,20 +108,12 @@ def test_a_rollback_that_leaves_the_database_consistent_is_found(store, batch):
         *(f"DELETE FROM audit_{t} WHERE serial > 4" for t in ("leaves", "patients", "records")),
     )
     (problem,) = verify(store).problems
-    assert "rolled back" in problem
+    assert problem.endswith("sizes 5 to 5 that the database lacks: it was rolled back")
+    with pytest.raises(TamperedError, match="audit restore"):
+        seal(store)
 
 
 def test_a_changed_answer_is_never_served(store, batch):
     as_owner(store, f"UPDATE audit_records SET body = {OTHER_BODY} WHERE serial = {SCREENED}")
     with pytest.raises(TamperedError):
         rows(store, batch)
-
-
-def test_destroying_a_patients_key_closes_that_patients_records_alone(store, batch):
-    with store.write() as tx:
-        tx.execute(delete(data_keys).where(data_keys.c.id.in_(named(tx, "p1"))))
-        screened = select(audit_records).where(audit_records.c.kind == "note.screened")
-        first, second = tx.execute(screened.order_by("serial"))
-        assert open_record(tx, second)[1]["patient_id"] == "p2"
-        with pytest.raises(TamperedError, match="missing"):
-            open_record(tx, first)

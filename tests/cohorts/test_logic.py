@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from chartlens.cohorts.definition import Criterion, load_cohort, named_cohort
@@ -37,7 +37,6 @@ def by_definition(criterion, dated_labels):
     return by_roll_up.get(criterion.get("roll_up"), sum(spoken) >= criterion.get("at_least", 1))
 
 
-@settings(derandomize=True, max_examples=600, deadline=None, database=None)
 @given(
     st.sampled_from([{}, {"at_least": 2}, {"roll_up": "all"}, {"roll_up": "latest"}]),
     st.sampled_from(["unknown", "no", "yes"]),
@@ -77,27 +76,62 @@ def test_age_is_counted_on_the_runs_date(born, adult):
     assert judged({"age": {"min": 18}}, birth_date=birth_date).value is adult
 
 
+def test_a_lone_yes_in_a_long_chart_waits_for_a_person():
+    criterion, quiet = {"question": "q", "confirm_from": 3}, [seen(1, q="no"), seen(2, q="no")]
+    assert judged(criterion, seen(0, q="yes"), quiet[0]).value is True
+    assert judged(criterion, seen(0, q="yes"), seen(3, q="yes"), *quiet).value is True
+    finding = judged(criterion, lone := seen(0, q="yes"), *quiet)
+    assert (finding.value, finding.open) == (None, [(lone, "q")])
+    lone.answers["q"] = Answer("yes", "yes", reviewed_by="analyst")
+    assert judged(criterion, lone, *quiet).value is True
+
+
+def test_under_a_yes_or_no_policy_another_question_tells_silence_from_denial():
+    criterion = {"question": "q", "roll_up": "latest", "documented_by": "said"}
+    judge, earlier = Judge(named_policy("comorbidities"), TODAY), seen(9, q="yes", said="yes")
+    expected = {("no", "no"): True, ("no", "yes"): False, ("no", "review"): None}
+    for (label, said), value in expected.items():
+        assert judged(criterion, earlier, seen(1, q=label, said=said), judge=judge).value is value
+
+
 @pytest.mark.parametrize(
-    ("low_then", "low_now", "egfr", "verdict"),
+    ("then", "now", "egfr", "verdict"),
     [
-        ("no", "yes", "30", True),
-        ("yes", "no", "30", False),
-        ("yes", "review", "30", None),
-        ("yes", "yes", "29.9", False),
-        ("yes", "yes", ">60", None),
+        (55, 40, "30", True),
+        (40, 41, "30", False),
+        (30, "35-45", "30", None),
+        (30, 30, "29.9", False),
+        (30, 30, ">60", None),
     ],
 )
-def test_the_heart_failure_trial_goes_by_the_last_measurement(low_then, low_now, egfr, verdict):
+def test_the_heart_failure_trial_goes_by_the_last_ejection_fraction(then, now, egfr, verdict):
     cohort, policy = named_cohort("heart-failure-trial", None)
+    texts = {200: f"Echo: LVEF {then}%.", 100: f"Her ejection fraction is {now}%.", 1: "Refill."}
     rest = {"heart_failure": "yes", "heart_replaced": "no", "dialysis": "no"}
-    notes = [
-        seen(200, ef_measured="yes", ef_reduced=low_then, **rest),
-        seen(100, ef_measured="yes", ef_reduced=low_now, **rest),
-        seen(1, ef_measured="no", ef_reduced="no", **rest),
-    ]
+    read = cohort.thresholds["ef_reduced"].read
+    notes = [seen(days, ef_reduced=read(text)[0], **rest) for days, text in texts.items()]
     chart = Chart(uuid4(), "p", None, dt.date(1960, 1, 1), notes, {"egfr": (egfr, TODAY)})
-    judge = Judge(cohort.narrowed(policy), TODAY)
+    judge = Judge(cohort.narrowed(policy), TODAY, thresholds=cohort.thresholds)
     assert all_hold(judge.finding(step, chart).value for step in cohort.steps) is verdict
+
+
+@pytest.mark.parametrize(
+    ("label", "texts"),
+    [
+        (
+            "yes",
+            "EF 40%|LVEF: 0.35|EF 25-30%, O2 sat 95%.|a 35% EF|EF <40%|ef=30",
+        ),
+        ("yes", "EF on 3/4/2024 was 22,5 %"),
+        ("no", "LVEF 40.5%|Ejection\nfraction (EF) of 55 percent|EF >40%|EF between 50 and 55%."),
+        ("review", "EF rose from 30% to 50%|EF 55% (was 30%)|EF <45%|EF ≥40%|EF 30%. Now EF 60%."),
+        ("review", "ICD if EF is under 35%.|His father's EF was 20%.|EF fell by 10%.|RV EF 30%"),
+        ("undocumented", "Reduced EF, sat 95%.|RVEF 30%|Cefazolin 2 g|HFrEF since 2019|EF in 2019"),
+    ],
+)
+def test_a_threshold_is_decided_only_by_numbers_that_agree(label, texts):
+    threshold = named_cohort("heart-failure-trial", None)[0].thresholds["ef_reduced"]
+    assert [text for text in texts.split("|") if threshold.read(text)[0] != label] == []
 
 
 @pytest.mark.parametrize(

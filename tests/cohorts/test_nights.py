@@ -148,6 +148,18 @@ def test_a_failed_night_is_neither_an_empty_list_nor_the_list_before(clinic):
     assert night(clinic, 11) == ("a", "", "", "")
 
 
+def test_a_threshold_needs_no_model_and_its_doubts_go_to_review(clinic):
+    low = {"phrase": "a low EF", "terms": ["EF"], "units": ["%"], "max": 40}
+    clinic.define(thresholds={"low": low}, include={"question": "low", "undocumented": "no"})
+    clinic.send(a1="EF 40%.", b1="EF 41%.", c1="Well. EF 35-45%.", d1="Well.")
+    assert (clinic.run()["batch_id"], clinic.lists()[:2]) == (None, ("a", "c"))
+    (doubt,) = clinic.call("review/queue", cohort="study")["patients"][0]["answers"]
+    review = {"patient": "c", "version": doubt["version"], "question": "low", "reason": "The echo"}
+    clinic.call("review/decide", cohort="study", **review, answer="yes")
+    clinic.run()
+    assert (doubt["evidence"], clinic.lists()[:2]) == ([[6, 16]], ("ac", ""))
+
+
 def test_facts_and_merges_count_for_the_whole_person(clinic):
     adult = [
         {"age": {"min": 18}},

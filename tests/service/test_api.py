@@ -22,33 +22,69 @@ def routes(site):
             yield method, path, filled
 
 
-def test_every_route_but_health_needs_a_token(site):
-    with site.http("clt_unknown") as stranger:
-        for headers in ({}, {"Authorization": ""}):
-            for method, _, path in [*routes(site), ("get", "", "/openapi.json")]:
-                expected = 200 if path == "/health" else 401
-                assert stranger.request(method, path, headers=headers).status_code == expected
+ANYONE = "health|ready|public-key"
+OWN_COHORT = "cohorts/(list|run|runs|ids|patients|export)$|schedules|review/(queue|decide)"
+OVERSIGHT = r"batch_id\}$|batches/list|cohorts/(list|runs)|audit/state"
+BODY = {
+    "reference": "r",
+    "name": "n",
+    "roles": ["monitor"],
+    "cohort": "study",
+    "cron": "0 2 * * *",
+    "zone": "UTC",
+    "patient": "p",
+    "patients": ["p"],
+    "mark": "hold",
+    "version": str(uuid4()),
+    "question": "q",
+    "answer": "yes",
+    "reason": "A test",
+    "rows": [],
+    "policy": "p",
+    "digest": "d",
+}
+
+
+def valid_body(schema, pattern, method):
+    content = schema["paths"][pattern][method].get("requestBody", {}).get("content", {})
+    name = content.get("application/json", {}).get("schema", {}).get("$ref", "").split("/")[-1]
+    required = schema["components"]["schemas"].get(name, {}).get("required", ())
+    return {field: BODY[field] for field in required}
 
 
 @pytest.mark.parametrize(
-    ("role", "allowed"),
+    ("roles", "cohort", "allowed"),
     [
-        ("submitter", "batches|submissions"),
-        ("analyst", r"batch_id\}(/results|/errors)?$"),
-        ("auditor", r"batch_id\}$|audit"),
-        ("admin", r"batch_id\}(/cancel)?$|tokens"),
+        ("submitter", "*", "batches|submissions|facts"),
+        ("analyst", "*", rf"batch_id\}}(/results|/errors)?$|batches/list|{OWN_COHORT}"),
+        ("analyst", "other", r"batch_id\}(/results|/errors)?$|/list"),
+        ("reader", "*", "^$"),
+        ("analyst reader", "study", rf"batch_id\}}(/results|/errors)?$|/list|{OWN_COHORT}|labels"),
+        ("auditor", "*", f"{OVERSIGHT}|audit"),
+        ("auditor reader", "*", f"{OVERSIGHT}|audit|notes/open"),
+        ("admin", "*", f"{OVERSIGHT}|cancel|tokens|v1/patients|approve|schedules/list|metrics"),
+        ("monitor", "*", "metrics"),
     ],
 )
-def test_a_role_opens_its_own_routes_and_no_others(site, role, allowed):
-    bodies = {"/v1/batches": {"reference": "r"}, "/v1/tokens": {"name": "n", "roles": ["analyst"]}}
-    with site.http(site.token(role)["token"]) as client:
+def test_a_role_opens_its_own_routes_and_no_others(site, roles, cohort, allowed):
+    schema = site.api.get("/openapi.json").json()
+    with site.http(site.token(*roles.split(), cohorts=[cohort])["token"]) as client:
         for method, pattern, path in routes(site):
-            status = client.request(method, path, json=bodies.get(path, {})).status_code
-            assert (status != 403) == bool(re.search(f"health|public-key|{allowed}", pattern)), path
+            status = client.request(
+                method, path, json=valid_body(schema, pattern, method)
+            ).status_code
+            assert (status != 403) == bool(re.search(f"{ANYONE}|{allowed}", pattern)), path
+
+
+def test_an_analyst_of_one_cohort_sees_no_batch(site):
+    batch = site.send(CSV)
+    with site.http(site.token("analyst", cohorts=["study"])["token"]) as analyst:
+        assert analyst.get(f"/v1/batches/{batch}/results").status_code == 404
+        assert analyst.post("/v1/batches/list", json={}).json()["batches"] == []
 
 
 def test_a_token_can_expire_and_be_revoked(site):
-    lapsed, revoked = site.token("analyst", days=1e-9), site.token("analyst")
+    lapsed, revoked = site.token("monitor", days=1e-9), site.token("monitor")
     site.run("tokens", "revoke", revoked["id"])
     for token, cause in ((lapsed, "has expired"), (revoked, "was revoked")):
         with site.http(token["token"]) as client:
@@ -187,13 +223,24 @@ def test_the_drop_folder_takes_parts_for_its_submitter_alone(site):
 
 
 def test_nothing_travels_beyond_this_machine_without_tls():
-    from chartlens.api.app import serve
+    from chartlens.api.service import Service
     from chartlens.client import Client
     from chartlens.errors import SetupError
+    from chartlens.server import serve
     from chartlens.settings import Settings
 
     # Neither call gets as far as a socket: there is no store, and no request is made.
     with pytest.raises(SetupError, match="needs TLS"):
-        serve(None, Settings(), "0.0.0.0", 0, scheduler=False)
+        serve(Service(None, Settings()), "0.0.0.0", 0, scheduler=False)
     with pytest.raises(SetupError, match="must be https"):
         Client(Settings(url="http://chartlens.invalid", token="t"))
+
+
+def test_every_route_but_health_and_readiness_needs_a_token(site):
+    with site.http("clt_unknown") as stranger:
+        for headers in ({}, {"Authorization": ""}):
+            for method, _, path in [*routes(site), ("get", "", "/openapi.json")]:
+                status = stranger.request(method, path, headers=headers).status_code
+                assert status in ({200} if path in ("/health", "/ready") else {401, 429})
+        waits = [stranger.get("/v1/public-key").headers.get("retry-after") for _ in range(45)]
+    assert "60" in waits and site.api.get("/v1/public-key").status_code == 200

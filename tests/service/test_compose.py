@@ -55,9 +55,16 @@ def test_its_commands_screen_a_batch_over_tls(tmp_path, postgres, tiny_folder):
         token = operator.run("tokens", "create", "ehr", "--role", "submitter").stdout.strip()
         for name in ("api", "scheduler", "worker"):
             commands, command = container(name)
+            if name == "api":  # the one certificate also stands for a client's, and for its issuer
+                commands.settings["tls_client_ca"] = secrets / "tls_cert"
             stack.enter_context(commands.started(*command))
         user = Commands(
             tmp_path, url=f"https://127.0.0.1:{port}", token=token, ca_file=secrets / "tls_cert"
         )
-        assert "4 answered" in user.run("submit", ROOT / "examples/notes.csv", "--wait").stderr
+        both = user.write(
+            "client.pem", (secrets / "tls_cert").read_text() + (secrets / "tls_key").read_text()
+        )
+        sent = user.run("submit", ROOT / "examples/notes.csv", "--wait", client_cert=both)
+        assert "4 answered" in sent.stderr
+        assert "cannot reach" in user.run("cohort", "list", exits=2).stderr
     assert "awaiting their seal: 0;" in operator.run("audit", "verify").stdout

@@ -60,7 +60,7 @@ def test_altas_is_audited_and_leaves_a_patients_note_to_greedy(site, tiny_folder
     note = {"note_id": "g1", "patient_id": "g1", "text": "Retired."}
     with site.started("worker", "--model", tiny_folder):
         (row,) = site.results(batch := site.send(lines(note), options={"policy": "gated"}))
-    (record,) = site.rows("audit", "search", "--batch", batch, "--route", "greedy")
+    (record,) = site.rows("audit", "search", "--batch", batch, "--route", "greedy", "--readings")
     reading = record["body"]["answers"][0]["readings"][0]
     assert (reading["altas"]["route"], reading["altas"]["gate"]) == ("greedy", "clinical")
     assert reading["scores"]["entropy"] > 0.5 and min(reading["margins"]) >= 0

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from chartlens.errors import SetupError
 
+from .engine.files import MANIFEST, listing
+
 
 def fetch(name: str, folder: Path | None = None) -> Path:
     """Download weights and tokenizer, never code, into Hugging Face's cache or into `folder`."""
@@ -20,6 +22,8 @@ def fetch(name: str, folder: Path | None = None) -> Path:
         )
     except (OSError, ValueError) as error:
         raise SetupError(f"cannot fetch {name}: {str(error).splitlines()[0]}") from None
+    if folder:
+        (folder / MANIFEST).write_text(listing(folder))
     return Path(found)
 
 

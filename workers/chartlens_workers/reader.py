@@ -69,10 +69,10 @@ class Reader:
     @cached_property
     def provenance(self) -> Provenance:
         with model_faults():
-            engine = self.model.engine
+            engine, digest = self.model.engine, self.model.digest
         return Provenance(
             model_name=self.name,
-            model_digest=self.model.digest,
+            model_digest=digest,
             precision=self.model.precision,
             device=self.model.device,
             engine="plain" if engine.plain_reason else "tree",
@@ -80,7 +80,8 @@ class Reader:
         )
 
     def rule(self, policy: Policy, question: Question) -> Rule:
-        return rule_for(policy, question, self.model.digest, self.model.precision)
+        with model_faults():
+            return rule_for(policy, question, self.model.digest, self.model.precision)
 
     def prompts(
         self,

@@ -15,7 +15,7 @@ from sqlalchemy.exc import OperationalError
 from chartlens.audit.screening import Screening
 from chartlens.decision.answer import decide_all
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
-from chartlens.errors import TamperedError
+from chartlens.errors import TamperedError, UnavailableError
 from chartlens.jobs import work
 from chartlens.store import queue
 from chartlens.store.answers import model_key, register_model
@@ -57,7 +57,7 @@ class Screener:
         self._setup = lru_cache(maxsize=16)(self._load_setup)
         self._notes = 1
         with store.write() as tx:
-            register_model(tx, self._key, reader.locator)
+            register_model(tx, self._key, reader.name, reader.locator)
 
     def drain(self, batch_id: UUID | None = None, progress: Callable[[int], object] = int) -> None:
         """Until nothing is queued. While the model reads one group of notes, a thread commits the
@@ -87,9 +87,10 @@ class Screener:
         if claim.attempt > queue.MAX_ATTEMPTS:
             work.set_aside(self._store, claim, "crashed", None)
             return group
-        with self._guarded(held, group), self._store.read() as tx:
+        with self._guarded(held, group):
             policy = self._setup(claim.entries[0].policy_digest).policy
-            notes = work.texts_and_dates(tx, claim.entries)
+            with self._store.read() as tx:
+                notes = work.texts_and_dates(tx, claim.entries)
             for entry, (text, date) in zip(claim.entries, notes, strict=True):
                 prompts = reader.prompts(policy, text, date)
                 fingerprints = {
@@ -98,7 +99,8 @@ class Screener:
                 }
                 group.jobs.append(Job(entry, prompts, fingerprints))
             wanted = [(j.entry.key_id, j.prompts.digest, j.fingerprints) for j in group.jobs]
-            found = work.earlier_readings(tx, self._key, wanted)
+            with self._store.read() as tx:
+                found = work.earlier_readings(tx, self._key, wanted)
             for job, earlier in zip(group.jobs, found, strict=True):
                 for name, (readings, record) in earlier.items():
                     job.readings[name], job.reused_from[name] = readings, record
@@ -151,7 +153,7 @@ class Screener:
         claim = group.claim
         try:
             yield
-        except OperationalError:
+        except (OperationalError, UnavailableError):  # no fault of these notes
             raise
         except Exception as error:
             group.jobs = []

@@ -11,6 +11,7 @@ from celery import signals
 
 from chartlens.logs import configure_logging
 from chartlens.settings import load_settings
+from chartlens.store.dialect import limit_idling
 from chartlens.store.opening import service_store
 from chartlens.wakeups import TASK, Waker, celery_app
 
@@ -26,6 +27,7 @@ log = structlog.get_logger()
 def screener() -> Screener:
     """Made by the first task: Celery gives a new process only four seconds to start."""
     store = service_store(settings)
+    limit_idling(store.engine, settings.lease_seconds)
     reader = Reader(settings.model, settings.dtype, partial(log.warning, action="load"))
     ready = Screener(store, reader, timedelta(seconds=settings.lease_seconds))
     log.info("model loaded", action="load", **vars(reader.provenance))

@@ -1,7 +1,8 @@
 """What a route can ask for."""
 
 from asyncio import Semaphore
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -12,13 +13,22 @@ from chartlens.store.database import Store
 from chartlens.vault.envelope import Opener, opener_of
 from chartlens.wakeups import Waker
 
+from .throttle import Throttle
+
+UPLOADS_AT_ONCE = 2  # bounds how many parts are in memory
+
 
 @dataclass(frozen=True)
 class Service:
     store: Store
     settings: Settings
-    waker: Waker
-    uploads: Semaphore  # bounds how many parts are in memory
+    invitations: set[str] = field(default_factory=set)  # each opens the console once, as the owner
+    uploads: Semaphore = field(default_factory=lambda: Semaphore(UPLOADS_AT_ONCE))
+    throttle: Throttle = field(default_factory=Throttle)
+
+    @cached_property
+    def waker(self) -> Waker:
+        return Waker(self.settings)
 
     @property
     def opener(self) -> Opener:

@@ -9,6 +9,11 @@ def leaf_hash(data: bytes) -> bytes:
     return sha256(b"\x00" + data).digest()
 
 
+def record_leaf(header: str, body_digest: bytes) -> bytes:
+    """The digest is of the ciphertext, so a leaf can be checked without the body or its key."""
+    return leaf_hash(header.encode() + b"\n" + body_digest)
+
+
 def node_hash(left: bytes, right: bytes) -> bytes:
     return sha256(b"\x01" + left + right).digest()
 

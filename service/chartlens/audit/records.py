@@ -1,11 +1,12 @@
 """Writing and opening audit records. A record is a clear header and an encrypted body."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
+from pydantic_core import from_json
 from sqlalchemy import Row, select
 
 from chartlens import __version__
@@ -15,7 +16,7 @@ from chartlens.store.database import LOG_KEY, Transaction
 from chartlens.store.tables import audit_decisions, audit_patients, audit_records, unsealed_records
 
 from . import decisions
-from .merkle import leaf_hash
+from .merkle import record_leaf
 
 FORMAT = 1
 Header = dict[str, Any]
@@ -45,6 +46,15 @@ Kind = Literal[
     "cohort.exported",
     "answer.confirmed",
     "answer.overridden",
+    "note.opened",
+    "audit.exported",
+    "patient.marked",
+    "patient.erased",
+    "text.expired",
+    "run.expired",
+    "key.rotated",
+    "key.retired",
+    "log.restored",
 ]
 
 
@@ -110,16 +120,32 @@ def records_at(tx: Transaction, serials: Iterable[int]) -> Iterator[Row[Any]]:
     return iter(tx.execute(select(audit_records).where(tx.among(serial, serials)).order_by(serial)))
 
 
-def open_record(tx: Transaction, row: Row[Any]) -> tuple[Header, dict[str, Any]]:
+def records_of_kind(tx: Transaction, *kinds: Kind) -> Iterator[tuple[Header, dict[str, Any]]]:
+    query = select(audit_records).where(audit_records.c.kind.in_(kinds)).order_by("serial")
+    return (open_record(tx, row) for rows in tx.stream(query, 500) for row in rows)
+
+
+def open_record(tx: Transaction, row: Any) -> tuple[Header, dict[str, Any]]:
+    header = checked_header(tx, row)
+    return header, open_body(tx, header, row.body)
+
+
+def checked_header(tx: Transaction, row: Any) -> Header:
     if not tx.keyring.wrote(leaf_of(row.header, row.body), row.mac):
         raise TamperedError(f"audit record {row.serial} was changed; run `chartlens audit verify`")
-    header = json.loads(row.header)
-    return header, tx.key(UUID(header["key"])).unseal(row.body, f"audit record {header['id']}")
+    header: Header = from_json(row.header)
+    return header
+
+
+def open_body(tx: Transaction, header: Header, sealed: bytes) -> dict[str, Any]:
+    body: dict[str, Any] = tx.key(UUID(header["key"])).unseal(
+        sealed, f"audit record {header['id']}"
+    )
+    return body
 
 
 def leaf_of(header: str, body: bytes) -> bytes:
-    """Over the ciphertext, so that a leaf can be checked after its patient's key is gone."""
-    return leaf_hash(header.encode() + b"\n" + body)
+    return record_leaf(header, sha256(body).digest())
 
 
 def search_columns(header: Header) -> dict[str, Any]:

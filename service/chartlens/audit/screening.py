@@ -39,21 +39,6 @@ class Screening:
     fingerprints: Mapping[str, bytes]  # by question, of all that decides its readings
     note_digest: bytes
 
-    def summary(self) -> list[dict[str, Any]]:
-        """What the clear header says of each question."""
-        return [
-            {
-                "question": question,
-                "routes": sorted(
-                    {route for reading in decision.readings for route in reading.routes}
-                ),
-                "changed": decision.released.best_guess != decision.original.best_guess,
-                "steered": decision.corrected.best_guess != decision.original.best_guess,
-                "flipped": decision.flipped,
-            }
-            for question, decision in self.decisions.items()
-        ]
-
     def released(self) -> dict[str, Released]:
         return {
             question: Released(
@@ -78,7 +63,13 @@ class Screening:
             "centres": centres,
             "fingerprints": {name: own.hex() for name, own in self.fingerprints.items()},
             "answers": [
-                self._answer(question, decision) | {"centre": centres.index(decision.rule.centre)}
+                {
+                    "question": question,
+                    **decided_fields(decision, self.tokens),
+                    "evidence": self._evidence(decision),
+                    "reused_from": self.reused_from.get(question),
+                    "centre": centres.index(decision.rule.centre),
+                }
                 for question, decision in self.decisions.items()
             ],
         }
@@ -86,34 +77,47 @@ class Screening:
     def _evidence(self, decision: Decision) -> list[Span]:
         return [self.sentences[decision.released.window][at] for at in decision.evidence]
 
-    def _answer(self, question: str, decision: Decision) -> Body:
-        rule = decision.rule
-        return {
+
+def summary_of(decisions: Mapping[str, Decision]) -> list[dict[str, Any]]:
+    """What the clear header says of each question."""
+    return [
+        {
             "question": question,
-            **vars(decision.released),
-            "review_below": rule.review_below,
-            "evidence": self._evidence(decision),
-            "decided_by": rule.decider,
-            "validation": rule.validation,
-            "withheld": rule.withheld,
-            "original_answer": decision.original.answer,
-            "corrected_answer": decision.corrected.answer,
-            "bias": rule.bias,
-            "alpha": rule.tgs.alpha,
-            "tau": rule.tgs.tau,
-            "reused_from": self.reused_from.get(question),
-            "probes": [vars(probe) for probe in decision.probes],
-            "readings": [
-                {
-                    **reading.trajectory.pack(),
-                    "original_answer": self.tokens.choice(reading.logits["greedy"]),
-                    **reading.steering,
-                    "corrected_answer": self.tokens.choice(reading.logits["tgs"]),
-                    **({"altas": reading.gate} if reading.gate else {}),
-                }
-                for reading in decision.readings
-            ],
+            "routes": sorted({route for reading in decision.readings for route in reading.routes}),
+            "changed": decision.released.best_guess != decision.original.best_guess,
+            "steered": decision.corrected.best_guess != decision.original.best_guess,
+            "flipped": decision.flipped,
         }
+        for question, decision in decisions.items()
+    ]
+
+
+def decided_fields(decision: Decision, tokens: AnswerTokens) -> Body:
+    """All that follows from the trajectories and the rule."""
+    rule = decision.rule
+    return {
+        **vars(decision.released),
+        "review_below": rule.review_below,
+        "decided_by": rule.decider,
+        "validation": rule.validation,
+        "withheld": rule.withheld,
+        "original_answer": decision.original.answer,
+        "corrected_answer": decision.corrected.answer,
+        "bias": rule.bias,
+        "alpha": rule.tgs.alpha,
+        "tau": rule.tgs.tau,
+        "probes": [vars(probe) for probe in decision.probes],
+        "readings": [
+            {
+                **reading.trajectory.pack(),
+                "original_answer": tokens.choice(reading.logits["greedy"]),
+                **reading.steering,
+                "corrected_answer": tokens.choice(reading.logits["tgs"]),
+                **({"altas": reading.gate} if reading.gate else {}),
+            }
+            for reading in decision.readings
+        ],
+    }
 
 
 def stored_answer(body: Body, question: str) -> Body:

@@ -1,4 +1,4 @@
-"""Is the log whole? Checks every column of every audit table, and needs no patient's key."""
+"""Is the log whole, and do the tables that are served agree with it? Needs no patient's key."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,14 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Row, Table, exists, func, select
+from sqlalchemy import Table, exists, func, select
 
 from chartlens.canonical import digest
-from chartlens.errors import TamperedError
+from chartlens.errors import SetupError, TamperedError
+from chartlens.store.answers import row_digest
 from chartlens.store.database import Store, Transaction
 from chartlens.store.tables import (
+    answers,
     audit_checkpoints,
     audit_decisions,
     audit_leaves,
@@ -21,12 +23,15 @@ from chartlens.store.tables import (
     audit_records,
     data_keys,
     entries,
+    reviews,
     unsealed_records,
 )
 
-from .checkpoint import Signer, copies
+from . import witness
+from .checkpoint import Signer, claimed_size
 from .merkle import Frontier
-from .records import decision_rows, leaf_of, patient_rows, search_columns
+from .mirrors import check_mirrors
+from .records import Header, decision_rows, leaf_of, patient_rows, records_of_kind, search_columns
 
 CHUNK = 500
 MAX_PROBLEMS = 50
@@ -37,50 +42,84 @@ class Report:
     sealed: int = 0
     unsealed: int = 0
     checkpoints: int = 0
+    restores: list[dict[str, Any]] = field(default_factory=list)  # each with what it lost
     problems: list[str] = field(default_factory=list)
 
 
 def verify(store: Store) -> Report:
     report = Report()
     try:
-        # Read before the snapshot is taken, so that every copy is of a checkpoint within it.
-        outside = copies(store.checkpoint_file)
-    except (OSError, ValueError):
-        return Report(problems=[f"{store.checkpoint_file} is missing or damaged"])
+        # Before the snapshot is taken, so that every copy is of a checkpoint within it.
+        copied = witness.length(store.checkpoint_file)
+    except SetupError as error:
+        return Report(problems=[str(error)])
     with store.read() as tx:
-        try:
-            for check in (_check_tree(tx, outside, report), _check_records(tx), _check_links(tx)):
+        for check in (
+            _check_tree(tx, report),
+            _check_records(tx),
+            _check_links(tx),
+            _check_copies(store, tx, copied, report),
+            check_mirrors(tx),
+        ):
+            try:
                 report.problems.extend(islice(check, MAX_PROBLEMS))
-        except (ValueError, TypeError, AttributeError):  # SQLite lets any type into any column
-            report.problems.append("an audit table holds a value of the wrong type")
-        report.unsealed = tx.execute(
-            select(func.count()).select_from(unsealed_records)
-        ).scalar_one()
+            except TamperedError as error:
+                report.problems.append(str(error))
+            except (ValueError, TypeError, AttributeError):  # SQLite lets any type into any column
+                report.problems.append("a table holds a value of the wrong type")
+        waiting = select(func.count()).select_from(unsealed_records)
+        report.unsealed = tx.execute(waiting).scalar_one()
     return report
 
 
-def _check_tree(tx: Transaction, outside: list[str], report: Report) -> Iterator[str]:
-    signer = Signer(tx.keyring.signing_keys)
-    checkpoints = {row.size: row for row in tx.execute(select(audit_checkpoints))}
-    report.checkpoints = len(checkpoints)
-    if lost := len(set(outside) - {row.note for row in checkpoints.values()}):
-        yield f"the database lacks {lost} checkpoints of the outside copy: it was rolled back"
-    covered, tree = max(checkpoints, default=0), Frontier()
-    in_order = select(audit_leaves).order_by(audit_leaves.c.position)
-    for leaf in tx.execute(in_order, execution_options={"yield_per": 20 * CHUNK}):
-        if leaf.position != tree.size:
+def _check_copies(store: Store, tx: Transaction, end: int, report: Report) -> Iterator[str]:
+    """What a recorded restore lost is accounted for."""
+    restores = [header for header, _ in records_of_kind(tx, "log.restored")]
+    report.restores = [{k: header[k] for k in ("time", "epoch", "lost")} for header in restores]
+    start = max((header["witnessed"] for header in restores), default=0)
+    copies = (
+        one for one in witness.items(store.checkpoint_file, start, end) if isinstance(one, str)
+    )
+    lost: list[int] = []
+    while chunk := {note: claimed_size(note) for note in islice(copies, CHUNK)}:
+        same = tx.among(audit_checkpoints.c.size, chunk.values())
+        stored = set(tx.execute(select(audit_checkpoints.c.note).where(same)).scalars())
+        if sizes := [*lost, *(size for note, size in chunk.items() if note not in stored)]:
+            lost = [min(sizes), max(sizes)]
+    if lost:
+        yield (
+            f"the outside copy has checkpoints of sizes {lost[0]} to {lost[1]} that the database "
+            "lacks: it was rolled back"
+        )
+
+
+def _check_tree(tx: Transaction, report: Report) -> Iterator[str]:
+    signer, tree, good, leaf = Signer(tx.keyring.signing_keys), Frontier(), 0, audit_leaves.c
+    in_order = (
+        select(leaf.position, leaf.hash, audit_checkpoints.c.note, audit_checkpoints.c.frontier)
+        .outerjoin(audit_checkpoints, audit_checkpoints.c.size == leaf.position + 1)
+        .order_by(leaf.position)
+    )
+    for position, own, note, frontier in tx.execute(
+        in_order, execution_options={"yield_per": 10_000}
+    ):
+        if position != tree.size:
             yield f"the leaf at position {tree.size} is missing"
             return
-        tree.append(leaf.hash)
+        tree.append(own)
         report.sealed = tree.size
-        if row := checkpoints.pop(tree.size, None):
+        if note is not None:
             try:
-                if (signer.open(row.note), row.frontier) != ((tree.size, tree.root()), tree.pack()):
-                    yield f"the first {tree.size} leaves do not match their checkpoint"
+                if (signer.open(note), frontier) != ((tree.size, tree.root()), tree.pack()):
+                    yield f"the leaves from {good} to {position} do not match their checkpoint"
+                    return
             except TamperedError:
                 yield f"the checkpoint of size {tree.size} has no valid signature"
-    if checkpoints or covered != tree.size:
-        yield f"the log has {tree.size} leaves, but its checkpoints cover {covered}"
+            good, report.checkpoints = tree.size, report.checkpoints + 1
+    sizes = select(func.max(audit_checkpoints.c.size), func.count())
+    covered, count = tx.execute(sizes).one()
+    if (covered or 0, count) != (tree.size, report.checkpoints):
+        yield f"the log has {tree.size} leaves, but its checkpoints cover {covered or 0}"
 
 
 def _check_records(tx: Transaction) -> Iterator[str]:
@@ -90,18 +129,26 @@ def _check_records(tx: Transaction) -> Iterator[str]:
         if digest(row.document) != row.digest:
             yield f"policy {row.digest} was changed"
     serial = audit_records.c.serial
+    erased = set[str]()
+    for row in tx.execute(select(audit_records).where(audit_records.c.kind == "patient.erased")):
+        erased.update(json.loads(row.header)["patients"])  # a forged one is reported below
     waits = exists().where(unsealed_records.c.serial == serial).label("waits")
     query = (
         select(audit_records, audit_leaves.c.hash, waits)
         .outerjoin(audit_leaves, audit_leaves.c.serial == serial)
         .order_by(serial)
     )
-    for rows in tx.execute(query, execution_options={"yield_per": CHUNK}).partitions():
-        yield from _check_chunk(tx, rows, policies)
+    for rows in tx.stream(query, CHUNK):
+        headers: dict[int, Header] = {}
+        yield from _check_chunk(tx, rows, policies, headers)
+        yield from _check_derived(tx, headers)
+        yield from _check_served(tx, headers, erased)
 
 
-def _check_chunk(tx: Transaction, rows: Sequence[Row[Any]], policies: set[str]) -> Iterator[str]:
-    headers = {}
+def _check_chunk(
+    tx: Transaction, rows: Sequence[Any], policies: set[str], headers: dict[int, Header]
+) -> Iterator[str]:
+    """`headers` gains those of the genuine records."""
     for row in rows:
         leaf = leaf_of(row.header, row.body)
         if not tx.keyring.wrote(leaf, row.mac):
@@ -115,33 +162,48 @@ def _check_chunk(tx: Transaction, rows: Sequence[Row[Any]], policies: set[str]) 
         if "policy" in header and header["policy"] not in policies:
             yield f"record {row.serial}: its policy is missing"
 
+
+def _check_derived(tx: Transaction, headers: dict[int, Header]) -> Iterator[str]:
     for table, derive in ((audit_patients, patient_rows), (audit_decisions, decision_rows)):
-        names = table.c.keys()
-        expected = {
-            tuple(row[name] for name in names) for item in headers.items() for row in derive(*item)
-        }
+        expected = {tuple(row.values()) for item in headers.items() for row in derive(*item)}
         found = set(map(tuple, tx.execute(select(table).where(tx.among(table.c.serial, headers)))))
         for differing in sorted({row[0] for row in expected ^ found}):
             yield f"record {differing}: its rows in {table.name} differ from its header"
 
-    key_ids = {serial: UUID(header["key"]) for serial, header in headers.items()}
-    stored = select(data_keys.c.id).where(tx.among(data_keys.c.id, set(key_ids.values())))
-    present = set(tx.execute(stored).scalars())
-    for serial, key_id in key_ids.items():
-        if key_id not in present:
+
+def _check_served(tx: Transaction, headers: dict[int, Header], erased: set[str]) -> Iterator[str]:
+    """Each record's key, its answers or review as cohorts read them, and its note's entry."""
+    wanted = tx.among(data_keys.c.id, map(UUID, {header["key"] for header in headers.values()}))
+    keys = set(map(str, tx.execute(select(data_keys.c.id).where(wanted)).scalars()))
+    served = {
+        row.serial: row_digest(row._asdict())
+        for table in (answers, reviews)
+        for row in tx.execute(select(table).where(tx.among(table.c.serial, headers)))
+    }
+    columns = entries.c["record_serial", "batch_id", "position", "state"]
+    found = tx.execute(select(*columns).where(tx.among(entries.c.record_serial, headers)))
+    places = {serial: (str(batch), position, state) for serial, batch, position, state in found}
+    for serial, header in headers.items():
+        if header["key"] in erased:
+            if header["key"] in keys:
+                yield f"record {serial}: its patient was erased, but the key is still there"
+        elif header["key"] not in keys:
             yield f"record {serial}: the key to its body is missing"
+        elif served.get(serial) != header.get("released"):
+            yield f"record {serial}: the answer that is served differs from it"
+        elif "decisions" in header and places.get(serial) != (
+            header["batch"],
+            header["entry"],
+            "answered",
+        ):
+            yield f"record {serial}: its batch no longer serves it"
 
 
 def _check_links(tx: Transaction) -> Iterator[str]:
     """Rows that point at a record which is gone."""
-    pointers: list[tuple[Table, str]] = [
-        (audit_leaves, "serial"),
-        (audit_patients, "serial"),
-        (audit_decisions, "serial"),
-        (unsealed_records, "serial"),
-        (entries, "record_serial"),
-    ]
-    for table, name in pointers:
+    tables = (audit_leaves, audit_patients, audit_decisions, unsealed_records, answers, reviews)
+    pointers: list[tuple[Table, str]] = [(table, "serial") for table in tables]
+    for table, name in (*pointers, (entries, "record_serial")):
         column = table.c[name]
         gone = column.is_not(None) & ~exists().where(audit_records.c.serial == column)
         for serial in tx.execute(

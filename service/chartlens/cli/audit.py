@@ -1,15 +1,114 @@
 """The audit log, of the service or of the embedded store."""
 
-from typing import Annotated
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from .door import Embedded, door, open_store
-from .options import Out
-from .output import SOME_FAILED, destination, say, write_lines
+from chartlens.errors import TamperedError
 
-app = typer.Typer(name="audit", help="Verify and search the audit log.", no_args_is_help=True)
-Day = Annotated[str | None, typer.Option(help="A day in UTC, or a time with its offset.")]
+from . import options
+from .door import Embedded, Why, door, open_store
+from .loading import load_reader
+from .options import Out, bytes_of, validated
+from .output import SOME_FAILED, destination, printable, say, write_lines
+
+app = typer.Typer(
+    name="audit", help="Search, prove and verify the audit log.", no_args_is_help=True
+)
+DAY = "A day in UTC, or a time with its offset."
+Day = Annotated[str | None, typer.Option(help=DAY)]
+Readings = Annotated[bool, typer.Option("--readings", help="Add each prompt's trajectory.")]
+Earlier = Annotated[Path | None, typer.Option(help="A checkpoint that was kept from before.")]
+FILTERS = {
+    "kind": "Such as request.refused; or decisions, disclosures or log-reads.",
+    "patient": "As results give it.",
+    "actor": "A token's name, or a person's.",
+    "batch": "Its id.",
+    "record": "Its id.",
+    "model": "Its name or digest.",
+    "policy": "NAME, NAME@VERSION, or a digest.",
+    "question": "Its name.",
+    "route": "reinforce, oppose, unchanged; for ALTAS, greedy or correct.",
+    "since": DAY,
+    "until": DAY,
+}
+FLAGS = {
+    "changed": "A correction was released.",
+    "steered": "TGS gave another answer, released or not.",
+    "flipped": "A probe moved the answer.",
+}
+
+
+def filtered(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the search's options in place of its first parameter, which gets them."""
+
+    @wraps(command)
+    def with_filters(**given: Any) -> None:
+        command({name: given.pop(name) for name in (*FILTERS, *FLAGS)}, **given)
+
+    own = list(inspect.signature(command).parameters.values())[1:]
+    for kind, helps in ((str | None, FILTERS), (bool | None, FLAGS)):
+        for name, text in helps.items():
+            option = typer.Option(help=text, rich_help_panel="Filters; all must hold")
+            how = inspect.Parameter.KEYWORD_ONLY
+            own.append(
+                inspect.Parameter(name, how, default=None, annotation=Annotated[kind, option])
+            )
+    with_filters.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+    with_filters.__annotations__ = {one.name: one.annotation for one in own}
+    return with_filters
+
+
+@app.command()
+@filtered
+def search(
+    filters: Any, readings: Readings = False, embedded: Embedded = False, out: Out = None
+) -> None:
+    """Records that match every filter, as JSON Lines."""
+    with door(embedded) as way:
+        way.download("audit/export", out, **filters, format="jsonl", readings=readings)
+
+
+@app.command()
+@filtered
+def export(
+    filters: Any,
+    form: Annotated[str, typer.Option("--format", help="csv, jsonl or fhir.")] = "csv",
+    embedded: Embedded = False,
+    out: Out = None,
+) -> None:
+    """The same records as CSV, as JSON Lines for a SIEM, or as FHIR AuditEvent."""
+    with door(embedded) as way:
+        way.download("audit/export", out, **filters, format=form)
+
+
+@app.command()
+def note(
+    version: Annotated[str, typer.Argument(help="From a record, a verdict or the review queue.")],
+    reason: Why,
+    cohort: Annotated[str | None, typer.Option(help="An analyst opens a note for one.")] = None,
+    embedded: Embedded = False,
+) -> None:
+    """Open a note's text. It takes the role reader, and is recorded with the reason."""
+    with door(embedded) as way:
+        write_lines(
+            sys.stdout, [way.call("notes/open", version=version, reason=reason, cohort=cohort)]
+        )
+
+
+@app.command()
+def fairness(
+    since: Day = None, until: Day = None, embedded: Embedded = False, out: Out = None
+) -> None:
+    """Flip, answer, review and override rates for a period, as JSON. The console prints it."""
+    with door(embedded) as way, destination(out) as file:
+        print(json.dumps(way.call("audit/fairness", since=since, until=until), indent=1), file=file)
 
 
 @app.command()
@@ -28,27 +127,118 @@ def verify(embedded: Embedded = False) -> None:
         f"The audit log is whole. Sealed records: {report.sealed:,}; "
         f"awaiting their seal: {report.unsealed:,}; signed checkpoints: {report.checkpoints:,}."
     )
+    for one in report.restores:
+        print(
+            "A restore at {} lost the records at positions {} to {}.".format(
+                one["time"], *one["lost"]
+            )
+        )
 
 
 @app.command()
-def search(
-    batch: str | None = None,
-    patient: Annotated[str | None, typer.Option(help="As results give it.")] = None,
-    question: str | None = None,
-    route: Annotated[
-        str | None, typer.Option(help="reinforce, oppose, unchanged; for ALTAS, greedy or correct.")
+@filtered
+def replay(
+    filters: Any,
+    reread: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Also read the notes again with this model.")
     ] = None,
-    changed: Annotated[bool | None, typer.Option(help="A correction was released.")] = None,
-    steered: Annotated[bool | None, typer.Option(help="TGS gave another answer.")] = None,
-    flipped: Annotated[bool | None, typer.Option(help="A probe moved the answer.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Such as note.screened.")] = None,
-    actor: str | None = None,
-    since: Day = None,
-    until: Day = None,
+    dtype: options.Dtype = None,
     embedded: Embedded = False,
-    out: Out = None,
 ) -> None:
-    """Records that match every filter, as JSON Lines. With CHARTLENS_TOKEN, through the API."""
-    filters = {name: value for name, value in locals().items() if name not in {"embedded", "out"}}
-    with door(embedded) as way, destination(out) as file:
-        write_lines(file, way.pages("audit/search", "records", **filters))
+    """Derive every decision again from its stored trajectory. Exit 0 only if all follow."""
+    from chartlens.audit.records import write_record
+    from chartlens.audit.replay import replay
+    from chartlens.audit.search import Filters
+    from chartlens.jobs.embedded import local_actor
+
+    wanted, counts = (
+        validated(Filters, **filters),
+        dict.fromkeys(("replayed", "erased", "reread", "wrong"), 0),
+    )
+    with door(embedded, direct=True) as way:
+        assert way.store
+        reader = load_reader(reread, dtype or way.settings.dtype) if reread else None
+        with way.store.write() as tx:
+            write_record(tx, "audit.read", local_actor().name, {"replay": wanted.as_recorded()})
+        with way.store.read() as tx:
+            for record in replay(tx, wanted):
+                problems = record.problems
+                if reader:
+                    from chartlens_workers.rereading import reread as again
+
+                    found = again(tx, reader, record)
+                    counts["reread"] += found is not None
+                    problems += found or ()
+                counts["replayed" if record.body else "erased"] += 1
+                counts["wrong"] += bool(problems)
+                for problem in problems:
+                    print(printable(f"record {record.serial}, {problem}"))
+    print(f"Notes: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
+    if counts["wrong"] or (reader and not counts["reread"]):
+        raise typer.Exit(SOME_FAILED)
+
+
+@app.command()
+def key(embedded: Embedded = False) -> None:
+    """The public keys that sign checkpoints, for an outsider."""
+    with door(embedded) as way:
+        print(*way.call("audit/state")["public_keys"], sep="\n")
+
+
+@app.command()
+def checkpoint(embedded: Embedded = False) -> None:
+    """The last signed checkpoint. Whoever keeps it can later tell if the past was rewritten."""
+    with door(embedded) as way:
+        sys.stdout.buffer.write((way.call("audit/state")["checkpoint"] or "").encode())
+
+
+@app.command()
+@filtered
+def bundle(
+    filters: Any, earlier: Earlier = None, embedded: Embedded = False, out: Out = None
+) -> None:
+    """Matching records' headers, each with its inclusion proof, for an outsider to check."""
+    size = earlier and "".join(_text(earlier).split("\n")[1:2])
+    with door(embedded) as way:
+        way.download("audit/bundle", out, **filters, earlier=size)
+
+
+@app.command()
+def check(
+    bundle: Path,
+    key: Annotated[Path, typer.Option(help="A file with what `audit key` printed.")],
+    earlier: Earlier = None,
+) -> None:
+    """Check a bundle offline, with the public key alone. Exit 0 only if it holds."""
+    from chartlens.audit.checkpoint import Verifier
+    from chartlens.audit.offline import check_bundle
+
+    verifier, kept = (
+        Verifier(_text(key).split()),
+        _text(earlier).strip() + "\n" if earlier else None,
+    )
+    try:
+        with options.opened(bundle) as lines:
+            count, size = check_bundle(lines, verifier, kept)
+    except TamperedError as error:
+        say(f"The bundle does NOT hold: {error}.")
+        raise typer.Exit(SOME_FAILED) from None
+    extended = " It extends the earlier checkpoint." * bool(earlier)
+    print(f"The bundle holds. It proves {count:,} of the signed log's {size:,} records.{extended}")
+
+
+@app.command()
+def restore(reason: Why, embedded: Embedded = False) -> None:
+    """After restoring a backup: record what was lost, and repeat the erasures made since."""
+    from chartlens.jobs.embedded import local_actor
+    from chartlens.lifecycle.restoring import begin_epoch
+    from chartlens.settings import load_settings
+
+    store = open_store(load_settings(), embedded)
+    write_lines(sys.stdout, [begin_epoch(store, local_actor().name, reason)])
+
+
+def _text(path: Path) -> str:
+    from chartlens.intake.text import decode
+
+    return decode(bytes_of(path)).replace("\r\n", "\n")

@@ -24,11 +24,11 @@ class Door:
     """With CHARTLENS_TOKEN it is the API. Else it is the service's database, if one is set, and
     else the embedded store; there the operating-system user acts, with every role."""
 
-    def __init__(self, embedded: bool, *, create: bool = False) -> None:
+    def __init__(self, embedded: bool, *, create: bool, direct: bool) -> None:
         from chartlens.settings import load_settings
 
         self.settings, self.client, self.store = load_settings(), None, None
-        if self.settings.token and not embedded:
+        if self.settings.token and not (embedded or direct):
             from chartlens.client import Client
 
             self.client = Client(self.settings)
@@ -58,16 +58,23 @@ class Door:
 
 
 @contextmanager
-def door(embedded: bool, *, create: bool = False) -> Iterator[Door]:
-    """The embedded store has no scheduler, so what was done there is sealed on leaving."""
-    opened = Door(embedded, create=create)
+def door(embedded: bool, *, create: bool = False, direct: bool = False) -> Iterator[Door]:
+    """`direct` is for what takes the keys, and so cannot go through the API."""
+    opened = Door(embedded, create=create, direct=direct)
     try:
         yield opened
     finally:
         if opened.store and opened.store.embedded:
-            from chartlens.audit.sealer import seal
+            tidy(opened.store, opened.settings)
 
-            seal(opened.store)
+
+def tidy(store: "Store", settings: "Settings") -> None:
+    """What the service's scheduler would do."""
+    from chartlens.audit.sealer import seal
+    from chartlens.lifecycle.retention import apply_retention
+
+    apply_retention(store, settings)
+    seal(store)
 
 
 def open_store(settings: "Settings", embedded: bool, *, create: bool = False) -> "Store":

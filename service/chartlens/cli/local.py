@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from . import options
+from .door import tidy
 from .loading import open_reader, withheld, work_through
 from .options import chosen_policy, read_files
 from .output import destination, exit_for, paged, say, summarise, write_lines
@@ -56,7 +57,6 @@ def screen(
     out: options.Out = None,
 ) -> None:
     """Screen notes here, on the embedded store in CHARTLENS_HOME. One row per note and question."""
-    from chartlens.audit.sealer import seal
     from chartlens.jobs.batches import cancel_batch
     from chartlens.jobs.embedded import file_batch, local_actor
     from chartlens.jobs.results import Paging, results_page
@@ -84,6 +84,6 @@ def screen(
             write_results(file, rows, table=table, to_file=out is not None)
         finally:
             cancel_batch(store, actor, batch_id)  # what an interruption left; else nothing
-            seal(store)
+            tidy(store, settings)
     summarise(status)
     exit_for(status)

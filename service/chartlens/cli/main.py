@@ -11,7 +11,9 @@ from chartlens.errors import ChartlensError
 from . import (
     audit,
     cohorts,
+    doctor,
     labelling,
+    lifecycle,
     local,
     measuring,
     models,
@@ -31,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 EVERYDAY = (local, cohorts, nightly, review, policies, labelling, measuring, models)
-for commands in (*EVERYDAY, service, remote, tokens, audit):
+for commands in (*EVERYDAY, service, remote, tokens, audit, lifecycle, doctor):
     app.add_typer(commands.app)
 
 

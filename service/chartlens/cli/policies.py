@@ -83,6 +83,10 @@ def _describe(cohort: "Cohort") -> None:
         say(f"The service will not run it without: {', '.join(missing)}.")
     if cohort.expires and cohort.expires < dt.datetime.now(dt.UTC).date():
         say(f"It expired on {cohort.expires}, and will not run.")
-    used = {name for leaf in cohort.leaves for name in (leaf.question, leaf.documented_by)}
-    if unused := cohort.questions.keys() - used:
+    counted = (c for c in cohort.leaves if c.question and c.question not in cohort.thresholds)
+    if bare := [
+        c.label for c in counted if (c.roll_up, c.at_least, c.confirm_from) == ("any", 1, None)
+    ]:
+        say(f"One false Yes in a long chart decides: {'; '.join(bare)}. See confirm_from.")
+    if unused := {*cohort.questions, *cohort.thresholds} - set(cohort.asked):
         say(f"No criterion uses: {', '.join(sorted(unused))}.")

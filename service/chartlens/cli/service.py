@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .door import door
 from .loading import require_workers
 from .options import Dtype, Model
 from .output import say
@@ -42,16 +43,44 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8470,
     scheduler: Annotated[bool, typer.Option(help="Run the scheduler in this process.")] = True,
 ) -> None:
-    """Run the job API."""
-    from chartlens.api.app import serve
+    """Run the API and the console."""
+    from chartlens.api.service import Service
+    from chartlens.server import serve
 
     settings, store = open_service()
-    serve(store, settings, host, port, scheduler=scheduler)
+    serve(Service(store, settings), host, port, scheduler=scheduler)
+
+
+@app.command()
+def console(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8471,
+    browser: Annotated[bool, typer.Option(help="Open the link in a browser.")] = True,
+) -> None:
+    """Open the console on the embedded store, for you alone. Prints a link that works once."""
+    import secrets
+    import webbrowser
+    from threading import Thread
+
+    from chartlens.api.service import Service
+    from chartlens.server import serve
+
+    def invite() -> None:
+        print(link := f"http://127.0.0.1:{port}/console/sign-in?invitation={secret}", flush=True)
+        if browser:
+            Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+    with door(embedded=True) as way:
+        assert way.store
+        plain = way.settings.model_copy(
+            update={"tls_cert": None, "tls_key": None, "tls_client_ca": None}
+        )
+        service = Service(way.store, plain, {secret := secrets.token_urlsafe(32)})
+        serve(service, "127.0.0.1", port, scheduler=True, ready=invite)
 
 
 @app.command()
 def scheduler() -> None:
-    """Rescue leases, wake workers, seal the log and watch the drop folder, apart from the API."""
+    """Wake workers, seal the log, run cohorts and apply retention, apart from the API."""
     from chartlens.scheduler import scheduling
 
     settings, store = open_service()

@@ -18,7 +18,9 @@ def create(
     name: Annotated[str, typer.Argument(help="Tokens of one name see the same batches.")],
     roles: Annotated[
         list[str],
-        typer.Option("--role", help="submitter, analyst, reader, auditor or admin; repeatable."),
+        typer.Option(
+            "--role", help="submitter, analyst, reader, auditor, admin or monitor; repeatable."
+        ),
     ],
     cohorts: Annotated[
         list[str] | None, typer.Option("--cohort", help="An analyst's; * for all data. Repeatable.")

@@ -27,7 +27,8 @@ from chartlens.store.tables import (
 
 from .facts import facts_of
 from .logic import Answer, Chart, ChartNote
-from .plan import Plan, question_key
+from .measurements import measured
+from .plan import Plan
 
 CHUNK = 2000
 DAY = dt.timedelta(days=1)
@@ -49,7 +50,7 @@ class Charts:
     def __init__(self, tx: Transaction, plan: Plan, filed_at: dt.datetime) -> None:
         self._tx, self._plan, self._filed_at = tx, plan, filed_at
         self._opted_out = marked(tx, "opt_out")
-        self._keys = {question_key(plan.policy, name): name for name in plan.questions}
+        self._keys = {plan.key(name): name for name in plan.phrases}
         self.tally = Tally()
 
     def everyone(self) -> Iterator[list[Chart]]:
@@ -67,12 +68,15 @@ class Charts:
         tx.load_keys(row.id for row in rows)
         charts = {row.id: _chart(tx, row) for row in rows if row.id == row.person_id}
         chart_of = {row.id: charts[row.person_id] for row in rows}
-        notes = self._versions(chart_of) | self._unread(chart_of)
-        self._answer(notes, chart_of)
+        notes, owners = self._versions(chart_of)
+        for name, threshold in self._plan.thresholds.items():
+            for version, label, spans in measured(tx, threshold, owners):
+                notes[version].answers[name] = Answer(label, label, None, spans, "computed")
+        self._answer(notes | self._unread(chart_of), chart_of)
         for patient, name, stated in facts_of(tx, chart_of):
             known = chart_of[patient].facts.setdefault(name, stated)
             chart_of[patient].facts[name] = max(known, stated, key=lambda one: str(one[1] or ""))
-        wanted = len(self._plan.questions)
+        wanted = len(self._plan.phrases)
         for chart in charts.values():
             chart.notes = [
                 n for n in chart.notes if n.lacking != "late" or len(n.answers) == wanted
@@ -84,7 +88,10 @@ class Charts:
         tally.patients["without_notes"] += len(willing) - len(found)
         return found
 
-    def _versions(self, chart_of: dict[UUID, Chart]) -> dict[UUID, ChartNote]:
+    def _versions(
+        self, chart_of: dict[UUID, Chart]
+    ) -> tuple[dict[UUID, ChartNote], dict[UUID, UUID]]:
+        """Those that count, and each one's patient."""
         tx, tally, version, notes = self._tx, self.tally, note_versions.c, {}
         has_text = exists().where(note_texts.c.version_id == version.id).label("has_text")
         columns = version["id", "key_id", "sealed", "withdrawn", "arrived_at", "text_expired"]
@@ -117,7 +124,7 @@ class Charts:
                     row.id, fields["note_id"], fields["source"], date, lacking
                 )
                 chart_of[row.key_id].notes.append(notes[row.id])
-        return notes
+        return notes, {row.id: row.key_id for row in rows if row.id in notes}
 
     def _unread(self, chart_of: dict[UUID, Chart]) -> dict[UUID, ChartNote]:
         """Notes that could not be filed. Each counts until a note with its id comes again."""

@@ -1,7 +1,7 @@
 """A cohort's file: criteria over a policy's questions, the patient, and structured facts."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -24,14 +24,24 @@ from chartlens.policy.loading import (
 from chartlens.policy.schema import Name, Policy, Question
 from chartlens.policy.settings import Section
 
+from .ranges import COMPARISONS, Range
+from .thresholds import Threshold
+
 FOLDER = "cohorts"
-COMPARISONS = {"min": "≥", "max": "≤", "above": ">", "below": "<"}
 # Each kind of criterion, with the settings that it takes.
 KINDS = {
     "all": set[str](),
     "any": set[str](),
     "not": set[str](),
-    "question": {"roll_up", "at_least", "answer", "documented_by", "within_days", "undocumented"},
+    "question": {
+        "roll_up",
+        "at_least",
+        "confirm_from",
+        "answer",
+        "documented_by",
+        "within_days",
+        "undocumented",
+    },
     "fact": {"equals", "within_days", "undocumented", *COMPARISONS},
     "age": {"undocumented"},
     "sex": {"undocumented"},
@@ -40,34 +50,6 @@ Labels = Annotated[
     tuple[Annotated[str, BeforeValidator(lambda label: str(label).strip().lower())], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
-
-
-class Range(Section):
-    min: float | None = None
-    max: float | None = None
-    above: float | None = None
-    below: float | None = None
-
-    def holds(self, value: float) -> bool:
-        return not (
-            (self.min is not None and value < self.min)
-            or (self.max is not None and value > self.max)
-            or (self.above is not None and value <= self.above)
-            or (self.below is not None and value >= self.below)
-        )
-
-    @cached_property
-    def limits(self) -> str:
-        given = ((sign, getattr(self, name)) for name, sign in COMPARISONS.items())
-        return " and ".join(f"{sign} {value:g}" for sign, value in given if value is not None)
-
-    @model_validator(mode="after")
-    def _can_hold(self) -> Self:
-        lows = [value for value in (self.min, self.above) if value is not None]
-        highs = [value for value in (self.max, self.below) if value is not None]
-        if lows and highs and not self.holds((max(lows) + min(highs)) / 2):
-            raise ValueError(f"no number is {self.limits}")
-        return self
 
 
 class Criterion(Range):
@@ -82,6 +64,7 @@ class Criterion(Range):
 
     roll_up: Literal["any", "all", "latest"] = "any"
     at_least: int = Field(default=1, ge=1)
+    confirm_from: int | None = Field(default=None, ge=2)  # notes, among which one yes is in doubt
     answer: Labels = ()  # the options that count as yes; by default the positive ones
     documented_by: Name | None = None  # a note is silent unless this question's answer is yes
     within_days: int | None = Field(default=None, ge=0, le=100_000)
@@ -124,8 +107,8 @@ class Criterion(Range):
             raise ValueError(f"a criterion has exactly one of {', '.join(KINDS)}")
         if stray := given - kinds - KINDS[kind := min(kinds)]:
             raise ValueError(f"{min(stray)} does not go with {kind}")
-        if self.at_least > 1 and self.roll_up != "any":
-            raise ValueError(f"at_least does not go with roll_up: {self.roll_up}")
+        if len(ways := given & {"roll_up", "at_least", "confirm_from"}) > 1:
+            raise ValueError(f"give only one of {' and '.join(sorted(ways))}")
         if self.fact and bool(self.equals) == bool(self.limits):
             raise ValueError("a fact takes either equals, or any of min, max, above and below")
         if self.age and not self.age.limits:
@@ -139,6 +122,7 @@ class Cohort(Section):
     description: str = ""
     policy: str = DEFAULT_POLICY
     questions: dict[Name, Question] = {}  # beside the policy's
+    thresholds: dict[Name, Threshold] = {}  # questions that code answers, and not the model
     include: Criterion
     exclude: Criterion | None = None
     feeds: dict[str, Annotated[int, Field(ge=1)]] = {}  # by source, the fewest notes in a day
@@ -159,6 +143,13 @@ class Cohort(Section):
         return [leaf for step in self.steps for leaf in step.leaves()]
 
     @cached_property
+    def asked(self) -> list[str]:
+        """The questions and thresholds that the criteria use."""
+        return list(
+            dict.fromkeys(q for c in self.leaves for q in (c.question, c.documented_by) if q)
+        )
+
+    @cached_property
     def document(self) -> str:
         return canonical(self.model_dump(mode="json", by_alias=True, exclude_defaults=True))
 
@@ -169,7 +160,9 @@ class Cohort(Section):
     def narrowed(self, policy: Policy) -> Policy:
         """The policy with only the questions that the criteria use. Finds what does not fit."""
         known = policy.for_screening().questions | self.questions
-        used = dict.fromkeys(q for c in self.leaves for q in (c.question, c.documented_by) if q)
+        used = [name for name in self.asked if name not in self.thresholds]
+        if twice := self.thresholds.keys() & known.keys():
+            raise InputError(f"cohort {self.name}: {min(twice)} is a question and a threshold")
         if unknown := [name for name in used if name not in known]:
             raise InputError(
                 f"cohort {self.name}: there is no question {unknown[0]!r}; policy {policy.name} "
@@ -178,7 +171,7 @@ class Cohort(Section):
         if len({known[name].phrase for name in used}) < len(used):
             raise InputError(f"cohort {self.name}: two questions have one phrase; use one of them")
         for leaf in self.leaves:
-            if leaf.question and (problem := _misfit(leaf, policy)):
+            if leaf.question and (problem := _misfit(leaf, policy, self.thresholds)):
                 raise InputError(f"cohort {self.name}, {leaf.label}: {problem}")
         return with_questions(policy, {name: known[name] for name in used}) if used else policy
 
@@ -214,7 +207,9 @@ def _cohort_file(path: Path) -> Cohort:
     return validated(Cohort, mapping_in(path), path.name)
 
 
-def _misfit(leaf: Criterion, policy: Policy) -> str | None:
+def _misfit(leaf: Criterion, policy: Policy, thresholds: Collection[str]) -> str | None:
+    if leaf.question in thresholds:
+        return "a threshold takes no `answer`" if leaf.answer else None
     labels = [option.label for option in policy.options]
     if set(leaf.answer) - set(labels):
         return f"answer takes the policy's options: {', '.join(labels)}"

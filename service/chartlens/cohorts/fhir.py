@@ -41,12 +41,12 @@ def observations(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Downloa
             "resourceType": "Observation",
             "id": str(uuid5(run.id, f"{answer['version']} {answer['question']}")),
             "status": "final" if answer["reviewed_by"] else "preliminary",
-            "code": {"text": plan.policy.questions[answer["question"]].phrase},
+            "code": {"text": plan.phrases[answer["question"]]},
             "subject": _patient(row),
             "effectiveDateTime": answer["date"],
             "issued": run.ended_at,
             value: {"text": answer["answer"]},
-            "method": {"text": "chart review" if answer["reviewed_by"] else "language model"},
+            "method": {"text": "chart review" if answer["reviewed_by"] else "text analysis"},
             "derivedFrom": answer["note_id"] and [note],
         }
         return {name: own for name, own in fields.items() if own}

@@ -5,7 +5,7 @@ states, and a criterion is decided only if every choice among them gives the sam
 """
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from math import isfinite
@@ -13,12 +13,15 @@ from typing import NamedTuple
 from uuid import UUID
 
 from chartlens.policy.schema import REVIEW, Policy
+from chartlens.store.patients import age_on
 
 from .definition import Criterion
+from .thresholds import SILENCE
 
 Value = bool | None
 States = frozenset[Value]  # of a note; None is silence
 YES, NO, SILENT = (frozenset[Value]([state]) for state in (True, False, None))
+ANYTHING = YES | NO | SILENT
 DECLARED = {"unknown": None, "no": False, "yes": True}
 
 
@@ -79,10 +82,15 @@ def opposite(value: Value) -> Value:
 class Judge:
     """With `guessing`, an answer under review counts by its best guess."""
 
-    def __init__(self, policy: Policy, date: dt.date, guessing: bool = False) -> None:
-        self._date, self._guessing = date, guessing
+    def __init__(
+        self,
+        policy: Policy,
+        date: dt.date,
+        guessing: bool = False,
+        thresholds: Collection[str] = (),
+    ) -> None:
+        self._date, self._guessing, self._thresholds = date, guessing, thresholds
         self._positive, self._silent = policy.positive_labels, policy.silent_labels
-        self._anything = YES | NO | (SILENT if self._silent else NO)
 
     def finding(self, criterion: Criterion, chart: Chart) -> Finding:
         if criterion.question:
@@ -131,13 +139,14 @@ class Judge:
             return True
         return None if date is None else 0 <= (self._date - date).days <= criterion.within_days
 
-    def _stated(self, note: ChartNote, question: str, wanted: Sequence[str]) -> States:
-        if (given := note.answers.get(question)) is None:
-            return self._anything
-        label = given.best_guess if self._guessing else given.answer
+    def _stated(self, note: ChartNote, question: str, wanted: Sequence[str] = ()) -> States:
+        computed = question in self._thresholds
+        positive, silent = (["yes"], [SILENCE]) if computed else (self._positive, self._silent)
+        given = note.answers.get(question)
+        label = REVIEW if given is None else given.best_guess if self._guessing else given.answer
         if label == REVIEW:
-            return self._anything
-        return YES if label in wanted else SILENT if label in self._silent else NO
+            return ANYTHING if silent else YES | NO
+        return YES if label in (wanted or positive) else SILENT if label in silent else NO
 
     def _states(
         self, criterion: Criterion, question: str, note: ChartNote
@@ -145,10 +154,10 @@ class Judge:
         """What the note may say, and the questions that leave it in doubt."""
         if (recent := self._is_recent(criterion, note.date)) is False:
             return SILENT, []
-        states = self._stated(note, question, criterion.answer or self._positive)
+        states = self._stated(note, question, criterion.answer)
         doubts = [question] * (len(states) > 1)
         if gate := criterion.documented_by:
-            documented = self._stated(note, gate, self._positive)
+            documented = self._stated(note, gate)
             if documented != YES:
                 # A yes from a note that is said to be silent is a contradiction, not silence.
                 if True not in documented and states != YES:
@@ -161,6 +170,8 @@ class Judge:
         said = [one for one in said if one[1] != SILENT]
         if criterion.roll_up == "latest":
             said = _latest(said)
+        elif criterion.confirm_from and len(said) >= criterion.confirm_from and not self._guessing:
+            said = _with_a_lone_yes_in_doubt(said, question)
         states = [own for _, own, _ in said]
         declared = DECLARED[criterion.undocumented]
         outcomes = {declared if own is None else own for own in _outcomes(criterion, states)}
@@ -180,8 +191,11 @@ class Judge:
 Said = tuple[ChartNote, States, list[str]]
 
 
-def age_on(date: dt.date, born: dt.date) -> int:
-    return date.year - born.year - ((date.month, date.day) < (born.month, born.day))
+def _with_a_lone_yes_in_doubt(said: list[Said], question: str) -> list[Said]:
+    yes = [note for note, states, _ in said if states == YES]
+    if len(yes) != 1 or yes[0].answers[question].reviewed_by:
+        return said
+    return [(one[0], YES | NO, [question]) if one[0] is yes[0] else one for one in said]
 
 
 def _latest(said: list[Said]) -> list[Said]:

@@ -36,18 +36,14 @@ def cohort(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
 
 def note_nlp(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
     """The answers behind the verdicts. No snippet: that would be the note's text."""
-    numbers, positive = count(1), plan.policy.positive_labels
-    exists = {
-        o.label: "Y" if o.label in positive else "N"
-        for o in plan.policy.options
-        if o.side != "neutral"
-    }
+    numbers, sides = count(1), {"positive": "Y", "negative": "N"}
+    exists = {"yes": "Y", "no": "N"} | {o.label: sides.get(o.side) for o in plan.policy.options}
     rows = [
         {
             "note_nlp_id": next(numbers),
             "note_id": _whole(answer["note_id"], "note"),
             "offset": answer["evidence"][0][0] if answer["evidence"] else None,
-            "lexical_variant": plan.policy.questions[answer["question"]].phrase[:250],
+            "lexical_variant": plan.phrases[answer["question"]][:250],
             "note_nlp_concept_id": 0,
             "nlp_system": f"Chartlens {__version__}",
             "nlp_date": run.date,

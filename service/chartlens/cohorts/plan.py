@@ -15,6 +15,7 @@ from chartlens.store.policies import stored_document, stored_policy
 from chartlens.store.tables import answers, batches, note_versions
 
 from .definition import Cohort
+from .thresholds import LABELS, Threshold
 
 Run = Row[Any]
 Names = dict[str, str]  # from a stored question's name to the cohort's
@@ -34,11 +35,12 @@ class Plan:
     @classmethod
     def of(cls, tx: Transaction, run: Run) -> "Plan":
         policy, current, alike = stored_policy(tx, run.policy_digest), {}, {}
-        ours = {question_key(policy, name): name for name in policy.questions}
+        cohort = cohort_of(tx, run)
+        ours = {_key_in(policy, name): name for name in policy.questions if name in cohort.asked}
         deciding = policy.model_dump(exclude=NOT_DECIDING)
         for key in tx.execute(select(batches.c.policy_digest).distinct()).scalars().all():
             other = stored_policy(tx, key)
-            keys = {name: question_key(other, name) for name in other.questions}
+            keys = {name: _key_in(other, name) for name in other.questions}
             alike[key] = {name: ours[own] for name, own in keys.items() if own in ours}
             if alike[key] and other.model_dump(exclude=NOT_DECIDING) == deciding:
                 current[key] = {
@@ -46,13 +48,25 @@ class Plan:
                     for theirs, name in alike[key].items()
                     if other.questions[theirs] == policy.questions[name]
                 }
-        return cls(
-            cohort_of(tx, run), policy, run.date, run.model, run.since_serial, current, alike
-        )
+        return cls(cohort, policy, run.date, run.model, run.since_serial, current, alike)
 
     @cached_property
-    def questions(self) -> list[str]:
-        return list(self.policy.questions) if any(c.question for c in self.cohort.leaves) else []
+    def thresholds(self) -> dict[str, Threshold]:
+        return {q: own for q, own in self.cohort.thresholds.items() if q in self.cohort.asked}
+
+    @cached_property
+    def phrases(self) -> dict[str, str]:
+        """Of all that the cohort asks, of the model or of code."""
+        known = self.policy.questions | self.thresholds
+        return {name: known[name].phrase for name in self.cohort.asked}
+
+    def options(self, question: str) -> list[str]:
+        return (
+            list(LABELS) if question in self.thresholds else [o.label for o in self.policy.options]
+        )
+
+    def key(self, question: str) -> str:
+        return _key(self.phrases[question], self.options(question))
 
     def is_current(self, answer: Row[Any]) -> bool:
         fresh = answer.model == self.model or answer.serial > self.since_serial
@@ -67,7 +81,7 @@ class Plan:
         """Of `note_versions`: those that lack a current answer to some question."""
         answering = {
             frozenset(key for key, names in self.current.items() if name in names.values())
-            for name in self.questions
+            for name in self.phrases.keys() - self.thresholds.keys()
         }
         own = (answers.c.version_id == note_versions.c.id) & (answers.c.model == (self.model or ""))
         return or_(
@@ -76,11 +90,13 @@ class Plan:
         )
 
 
-def question_key(policy: Policy, name: str) -> str:
+def _key_in(policy: Policy, name: str) -> str:
+    return _key(policy.questions[name].phrase, [option.label for option in policy.options])
+
+
+def _key(phrase: str, options: list[str]) -> str:
     """Stays the same through new versions of a policy, for as long as the question does."""
-    return digest(
-        canonical([policy.questions[name].phrase, sorted(o.label for o in policy.options)])
-    )
+    return digest(canonical([phrase, sorted(options)]))
 
 
 def cohort_of(tx: Transaction, run: Run) -> Cohort:

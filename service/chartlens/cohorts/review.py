@@ -11,6 +11,7 @@ from chartlens.audit.records import write_record
 from chartlens.errors import InputError, NotFoundError
 from chartlens.messages import Download, Fields, Paged, PatientName, Reason
 from chartlens.policy.schema import Name
+from chartlens.store.answers import row_digest
 from chartlens.store.database import Store, Transaction
 from chartlens.store.notes import texts_of
 from chartlens.store.patients import named, person_ids
@@ -19,7 +20,7 @@ from chartlens.store.tables import note_versions, reviews
 from .charts import Charts, review_context
 from .lists import OfCohort, finished_run, record_disclosure
 from .logic import Chart
-from .plan import Plan, Run, question_key
+from .plan import Plan, Run
 from .snapshot import VERDICTS, Verdicts, answer_fields, describe_run, lists_of, open_answers
 
 CHUNK = 200
@@ -58,8 +59,8 @@ def review_queue(store: Store, actor: Actor, request: QueueRequest) -> Fields:
         )
         return {
             "run": describe_run(tx, run),
-            "questions": {name: own.phrase for name, own in plan.policy.questions.items()},
-            "options": [option.label for option in plan.policy.options],
+            "questions": plan.phrases,
+            "options": {name: plan.options(name) for name in plan.phrases},
             "patients": rows,
             "next": at if at < len(waiting) else None,
         }
@@ -80,17 +81,20 @@ def decide(store: Store, actor: Actor, review: Review) -> Fields:
     with store.write() as tx:
         run = finished_run(tx, actor, review)
         plan, label = Plan.of(tx, run), review.answer.lower()
-        if label not in (labels := [option.label for option in plan.policy.options]):
-            raise InputError(f"answer: the options are {', '.join(labels)}")
-        if review.question not in plan.questions:
-            raise InputError(f"question: the cohort asks {', '.join(plan.questions)}")
+        if review.question not in plan.phrases:
+            raise InputError(f"question: the cohort asks {', '.join(plan.phrases)}")
+        if label not in plan.options(review.question):
+            raise InputError(f"answer: the options are {', '.join(plan.options(review.question))}")
         charts = _charts(tx, plan, run, named(tx, review.patient))
         notes = [note for chart in charts for note in chart.notes if note.version == review.version]
         if not notes:
             raise NotFoundError("the patient has no such note; it may have been replaced since")
         before, person = answer_fields(notes[0], review.question), charts[0].person
-        record, key = uuid4(), question_key(plan.policy, review.question)
+        record, key = uuid4(), plan.key(review.question)
         overrides = before.get("best_guess") != label
+        row = {"key_id": person, "version_id": review.version, "question_key": key}
+        context = review_context(review.version, key)
+        row["sealed"] = tx.key(person).seal([label, actor.name, record], context, pad=256)
         serial = write_record(
             tx,
             "answer.overridden" if overrides else "answer.confirmed",
@@ -101,15 +105,9 @@ def decide(store: Store, actor: Actor, review: Review) -> Fields:
             record_id=record,
             cohort=run.cohort,
             question=review.question,
+            released=row_digest(row),
         )
-        content, context = [label, actor.name, record], review_context(review.version, key)
-        row = {
-            "serial": serial,
-            "key_id": person,
-            "version_id": review.version,
-            "question_key": key,
-        }
-        tx.insert(reviews, [row | {"sealed": tx.key(person).seal(content, context, pad=256)}])
+        tx.insert(reviews, [row | {"serial": serial}])
     return {"record": record, "overrides": overrides}
 
 
@@ -119,7 +117,7 @@ def export_labels(store: Store, actor: Actor, request: OfCohort) -> Download:
     with store.read() as tx:
         run = finished_run(tx, actor, request)
         plan = Plan.of(tx, run)
-        keys = [question_key(plan.policy, name) for name in plan.questions]
+        keys = [plan.key(name) for name in plan.phrases if name not in plan.thresholds]
         reviewed = select(reviews.c.key_id).where(tx.among(reviews.c.question_key, keys))
         people = sorted(set(person_ids(tx, set(tx.execute(reviewed).scalars())).values()))
 
@@ -127,7 +125,9 @@ def export_labels(store: Store, actor: Actor, request: OfCohort) -> Download:
         for start in range(0, len(people), CHUNK):
             with store.write() as tx:
                 charts = _charts(tx, plan, run, people[start : start + CHUNK])
-                rows = [(chart.person, row) for chart in charts for row in _labelled(tx, chart)]
+                rows = [
+                    (chart.person, row) for chart in charts for row in _labelled(tx, plan, chart)
+                ]
                 shown = [person for person, _ in rows]
                 record_disclosure(tx, actor, run, shown, "cohort.exported", format="labels")
             yield "".join(json.dumps(row, default=str) + "\n" for _, row in rows).encode()
@@ -135,9 +135,13 @@ def export_labels(store: Store, actor: Actor, request: OfCohort) -> Download:
     return Download("application/x-ndjson", lines())
 
 
-def _labelled(tx: Transaction, chart: Chart) -> Iterator[Fields]:
+def _labelled(tx: Transaction, plan: Plan, chart: Chart) -> Iterator[Fields]:
     labels = {
-        note.version: {name: own.answer for name, own in note.answers.items() if own.reviewed_by}
+        note.version: {
+            name: own.answer
+            for name, own in note.answers.items()
+            if own.reviewed_by and name not in plan.thresholds
+        }
         for note in chart.notes
     }
     wanted = tx.among(note_versions.c.id, (version for version, own in labels.items() if own))

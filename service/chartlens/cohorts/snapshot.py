@@ -32,7 +32,9 @@ LACKING = {
 class Verdicts:
     def __init__(self, plan: Plan) -> None:
         self._steps = plan.cohort.steps
-        self._judge, self._guess = (Judge(plan.policy, plan.date, g) for g in (False, True))
+        self._judge, self._guess = (
+            Judge(plan.policy, plan.date, guessing, plan.thresholds) for guessing in (False, True)
+        )
 
     def findings(self, chart: Chart) -> list[Finding]:
         return [self._judge.finding(step, chart) for step in self._steps]

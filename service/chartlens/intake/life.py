@@ -18,6 +18,7 @@ REASONS = {
     "restricted": "the note is restricted; set admit.restricted in the policy to screen it",
     "replaced": "the note was replaced by a later version",
     "duplicate": "the batch already holds this note: it is a duplicate",
+    "erased": "the patient was erased; `chartlens patients readmit` lets new notes in",
     "cancelled": "the batch was cancelled",
     "expired": "the batch expired before all its parts arrived",
     "unreadable": "the note could not be read",

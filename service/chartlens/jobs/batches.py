@@ -14,6 +14,7 @@ from chartlens.canonical import canonical
 from chartlens.errors import ConflictError, NotFoundError
 from chartlens.intake.life import REASONS
 from chartlens.intake.records import Column, ReadOptions
+from chartlens.messages import Fields, Paged
 from chartlens.policy.loading import DEFAULT_POLICY, named_policy, with_questions
 from chartlens.policy.schema import Policy
 from chartlens.store import queue
@@ -107,11 +108,9 @@ def request_of(tx: Transaction, batch: Batch) -> BatchRequest:
 
 def visible_batch(tx: Transaction, actor: Actor, batch_id: UUID, *others: Role) -> Batch:
     """A submitter sees its own batches, and the `others` see all. The rest do not exist."""
-    actor.require("submitter", *others)
-    if not actor.sees(EVERY_COHORT):  # a batch's patients belong to no one cohort
-        others = tuple(role for role in others if role != "analyst")
+    sees_all = _oversees(actor, others)
     batch = tx.execute(select(batches).where(batches.c.id == batch_id)).first()
-    if batch is None or (actor.roles.isdisjoint(others) and batch.submitter != actor.name):
+    if batch is None or not (sees_all or batch.submitter == actor.name):
         raise NotFoundError("no such batch")
     return batch
 
@@ -121,6 +120,25 @@ def batch_status(store: Store, actor: Actor, batch_id: UUID) -> dict[str, Any]:
     with store.read() as tx:
         batch = visible_batch(tx, actor, batch_id, "analyst", "auditor", "admin")
         return status_of(tx, batch)
+
+
+def list_batches(store: Store, actor: Actor, request: Paged) -> Fields:
+    """The batches that the caller may see, newest first."""
+    newest = select(batches).order_by(batches.c.created_at.desc())
+    if not _oversees(actor, ("analyst", "auditor", "admin")):
+        newest = newest.where(batches.c.submitter == actor.name)
+    with store.read() as tx:
+        rows = tx.execute(newest.offset(request.after).limit(request.limit + 1)).all()
+        shown = [status_of(tx, batch) for batch in rows[: request.limit]]
+    return {"batches": shown, "next": request.next_of(request.after + len(rows))}
+
+
+def _oversees(actor: Actor, roles: tuple[Role, ...]) -> bool:
+    """A batch's patients belong to no one cohort, so only an analyst of all may see them."""
+    actor.require("submitter", *roles)
+    return any(
+        actor.sees(EVERY_COHORT) if role == "analyst" else role in actor.roles for role in roles
+    )
 
 
 def status_of(tx: Transaction, batch: Batch) -> dict[str, Any]:
@@ -166,6 +184,7 @@ def conclude_batches(store: Store, batch_id: UUID | None = None) -> None:
             ended = tx.execute(
                 update(batches)
                 .where(batches.c.id == batch.id, batches.c.ended_at.is_(None))
+                .values(drifted=bool((summary.get("drift") or {}).get("flagged")))
                 .values(ended_at=tx.now, summary=tx.key(batch.id).seal(summary, "batch summary"))
                 .returning(batches)
             ).first()

@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from chartlens.access import actor_named, record_refusal
-from chartlens.errors import ChartlensError, InputError
+from chartlens.errors import BusyError, ChartlensError, InputError
 from chartlens.store.database import Store
 from chartlens.vault.envelope import MAX_ENVELOPE_BYTES, opener_of
 
@@ -43,6 +43,8 @@ def _take(store: Store, path: Path) -> None:
             raise
         batch_id, _ = submit_part(store, actor, header, plaintext)
     except ChartlensError as error:
+        if isinstance(error, BusyError):
+            return
         if error.status >= 500:  # the service's fault: leave the part for the next tick
             raise
         record_refusal(store, actor.name, "drop folder", error)

@@ -16,7 +16,7 @@ from chartlens.policy.settings import Admission
 from chartlens.store import queue
 from chartlens.store.database import LOG_KEY, Transaction
 from chartlens.store.notes import Ledger
-from chartlens.store.patients import register
+from chartlens.store.patients import erased_among, identifiers_of, register
 from chartlens.store.queue import Entry
 from chartlens.store.tables import entries
 
@@ -33,6 +33,14 @@ def file_records(
     pending_state: str,
 ) -> Counter[str]:
     """`records` come with their positions in the batch. Returns the count of each outcome."""
+    erased = erased_among(tx, (i for _, record in records for i in identifiers_of(record)))
+    barred = {at for at, own in records if erased and not erased.isdisjoint(identifiers_of(own))}
+    # Of an erased patient's note, only its place in the file is kept.
+    records = [
+        (at, Note(own.place) if at in barred and isinstance(own, Note) else own)
+        for at, own in records
+        if at not in barred or isinstance(own, Note)
+    ]
     patient_of, merges = register(tx, [record for _, record in records])
     for survivor, merged in merges:
         body = {"survivor": survivor, "merged": merged}
@@ -73,7 +81,7 @@ def file_records(
     for position, note in notes:
         patient = note.patient and patient_of[note.patient]
         if note.error or note.id is None:
-            version_id, reason = None, "unreadable"
+            version_id, reason = None, "erased" if position in barred else "unreadable"
         elif note.attachments:
             version_id, reason = None, None  # filed again when the batch is complete
         else:
@@ -108,17 +116,19 @@ def entry_row(
     patient: UUID | None,
     version_id: UUID | None,
 ) -> dict[str, Any]:
-    described = NOTE.dump_python(
-        replace(note, text="", labels={}), mode="json", exclude_defaults=True
-    )
     return {
         "batch_id": batch.id,
         "position": position,
         "priority": batch.priority,
         "key_id": patient or batch.id,
         "version_id": version_id,
-        "sealed": tx.key(patient or batch.id).seal(described, _context(batch.id, position)),
+        "sealed": sealed_entry(tx, patient or batch.id, batch.id, position, note),
     }
+
+
+def sealed_entry(tx: Transaction, key_id: UUID, batch_id: UUID, position: int, note: Note) -> bytes:
+    bare = NOTE.dump_python(replace(note, text="", labels={}), mode="json", exclude_defaults=True)
+    return tx.key(key_id).seal(bare, _context(batch_id, position))
 
 
 def note_of(tx: Transaction, entry: Entry) -> Note:

@@ -12,7 +12,7 @@ from sqlalchemy import delete, func, select, update
 
 from chartlens.actors import Actor
 from chartlens.audit.records import write_record
-from chartlens.errors import ConflictError, InputError, explain
+from chartlens.errors import BusyError, ConflictError, InputError, explain
 from chartlens.intake import wire
 from chartlens.intake.attachments import resolve
 from chartlens.intake.files import read_bytes
@@ -46,7 +46,7 @@ def submit_part(
     policy = request.find_policy(store)
     with store.write() as tx:
         batch, _ = create_batch(tx, actor, request, policy)
-        return batch.id, _receive(tx, batch, header, plaintext)
+        return batch.id, _receive(store, tx, batch, header, plaintext)
 
 
 def upload_part(
@@ -64,7 +64,7 @@ def upload_part(
             )
         if header.options:
             raise InputError("this batch's options were set at its creation; send none in a part")
-        return _receive(tx, batch, header, plaintext)
+        return _receive(store, tx, batch, header, plaintext)
 
 
 def store_part(
@@ -89,7 +89,9 @@ def store_part(
         queue.start(tx, batch.id)
 
 
-def _receive(tx: Transaction, batch: Batch, header: PartHeader, plaintext: bytes) -> bool:
+def _receive(
+    store: Store, tx: Transaction, batch: Batch, header: PartHeader, plaintext: bytes
+) -> bool:
     # Of the plaintext, because a JWE of the same file differs every time.
     content_mac = tx.key(batch.id).mac("part", plaintext)
     this_part = (batch_parts.c.batch_id == batch.id) & (batch_parts.c.number == header.part)
@@ -102,6 +104,8 @@ def _receive(tx: Transaction, batch: Batch, header: PartHeader, plaintext: bytes
         )
     if batch.state != "receiving":
         raise ConflictError(f"the batch is {batch.state}; send it again under a new reference")
+    if store.max_queued and queue.is_full(tx, batch.priority, store.max_queued):
+        raise BusyError("the queue is full; nothing was stored, so send the part again later")
     records: Iterable[Record]
     if header.cty == wire.CONTENT_TYPE:
         records = wire.from_part(plaintext)

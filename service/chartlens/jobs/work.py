@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 from sqlalchemy import func, select
 
 from chartlens.audit.records import Draft, Kind, draft, open_record, records_at, write_drafts
-from chartlens.audit.screening import Screening, stored_answer
+from chartlens.audit.screening import Screening, stored_answer, summary_of
 from chartlens.decision.trajectory import Trajectory
 from chartlens.errors import TamperedError
 from chartlens.store import queue
@@ -102,7 +102,7 @@ def _answered(tx: Transaction, entry: Entry, screening: Screening) -> tuple[Draf
         model=by.model_digest,
         precision=by.precision,
         released=row_digest(row),
-        decisions=screening.summary(),
+        decisions=summary_of(screening.decisions),
     )
     return record, row
 

@@ -39,14 +39,15 @@ def opened(tx: Transaction, row: Row[Any]) -> tuple[str, dict[str, list[Any]]]:
     return record, released
 
 
-def row_digest(row: Mapping[Any, Any]) -> str:
-    """What the audit record's header holds of the row; it takes no key to check."""
-    clear = f"{row['key_id']} {_context(row)}".encode()
-    return sha256(clear + row["note_mac"] + row["sealed"]).hexdigest()
+def row_digest(row: Mapping[str, Any]) -> str:
+    """What an audit record's header holds of a row that is served; it takes no key to check."""
+    values = (row[name] for name in sorted(row) if name != "serial")
+    fields = [value if isinstance(value, bytes) else str(value).encode() for value in values]
+    return sha256(b"".join([len(field).to_bytes(4) + field for field in fields])).hexdigest()
 
 
-def register_model(tx: Transaction, model: str, locator: str) -> None:
-    tx.upsert(models, [{"model": model, "locator": locator, "loaded_at": tx.now}])
+def register_model(tx: Transaction, model: str, name: str, locator: str) -> None:
+    tx.upsert(models, [{"model": model, "name": name, "locator": locator, "loaded_at": tx.now}])
 
 
 def current_model(tx: Transaction) -> Row[Any] | None:

@@ -1,6 +1,6 @@
 """A store is a database, the keys that open it, and the folder that witnesses its log."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -41,6 +41,10 @@ class Transaction:
     def among(self, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
         return dialect.among(self.connection, column, values)
 
+    def stream(self, query: Any, size: int) -> Iterator[Sequence[Any]]:
+        """A large result, some rows at a time."""
+        return self.execute(query, execution_options={"yield_per": size}).partitions()
+
     def insert(self, table: Table, rows: dialect.Rows) -> None:
         dialect.insert_many(self.connection, table, rows)
 
@@ -61,10 +65,13 @@ class Transaction:
             [{"id": i, "wrapped": self.keyring.wrap(s, f"key {i}")} for i, s in secrets.items()],
         )
 
-    def load_keys(self, ids: Iterable[UUID]) -> None:
-        if missing := {key_id for key_id in ids if key_id not in self._keys}:
+    def load_keys(self, ids: Iterable[UUID]) -> set[UUID]:
+        """Gives those that exist."""
+        wanted = set(ids)
+        if missing := {key_id for key_id in wanted if key_id not in self._keys}:
             for row in self.execute(select(data_keys).where(self.among(data_keys.c.id, missing))):
                 self._keys[row.id] = Key(self.keyring.unwrap(row.wrapped, f"key {row.id}"))
+        return {key_id for key_id in wanted if key_id in self._keys}
 
     def key(self, key_id: UUID) -> Key:
         if key_id not in self._keys:
@@ -84,6 +91,7 @@ class Store:
     keyring: Keyring
     checkpoint_file: Path
     policy_dir: Path | None = None  # the site's policies and cohorts
+    max_queued: int | None = None  # notes, beyond which a part is refused
     clock: Clock = dialect.now
 
     @property
@@ -98,6 +106,7 @@ class Store:
 
     @contextmanager
     def _transaction(self, *, write: bool, snapshot: bool) -> Iterator[Transaction]:
+        self.keyring.refresh()
         with self.engine.connect() as connection:
             dialect.begin(connection, write=write, snapshot=snapshot)
             yield Transaction(connection, self.keyring, self.clock)

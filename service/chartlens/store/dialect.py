@@ -57,6 +57,25 @@ def connect(url: URL) -> Engine:
     return engine
 
 
+def limit_idling(engine: Engine, seconds: float) -> None:
+    """PostgreSQL ends the transaction of a process that froze in it, and so frees its locks."""
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: Any) -> None:
+        connection.execute(f"SET idle_in_transaction_session_timeout = {int(seconds * 1000)}")
+        connection.commit()
+
+    engine.dispose()
+
+
+def unsafe_settings(connection: Connection) -> list[str]:
+    """Those that are off, and without which a crash loses what was committed."""
+    names = () if _is_sqlite(connection) else ("fsync", "synchronous_commit", "full_page_writes")
+    return [
+        name for name in names if connection.scalar(select(func.current_setting(name))) == "off"
+    ]
+
+
 def begin(connection: Connection, *, write: bool, snapshot: bool) -> None:
     """With `snapshot`, later commits of others stay unseen. SQLite has one writer at a time."""
     if _is_sqlite(connection):

@@ -9,7 +9,7 @@ from filelock import FileLock
 from sqlalchemy import URL, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DatabaseError
 
-from chartlens.errors import SetupError, TamperedError
+from chartlens.errors import SetupError, TamperedError, UnavailableError
 from chartlens.resources import shipped
 from chartlens.settings import Settings
 from chartlens.vault.keyring import Keyring
@@ -37,6 +37,7 @@ def service_store(settings: Settings, *, create: bool = False) -> Store:
         Keyring(settings.keys_dir or folder / "keys"),
         (settings.checkpoint_dir or folder) / CHECKPOINT_FILE,
         settings.policy_dir,
+        settings.max_queued,
     )
     return _ready(store, create)
 
@@ -69,8 +70,10 @@ def _ready(store: Store, create: bool) -> Store:
                 raise SetupError(f"the database {state}; run `chartlens init`")
             tx.key(LOG_KEY)
     except DatabaseError as error:
-        raise SetupError(f"cannot open the database: {str(error.orig).strip()}") from None
-    except TamperedError:
+        raise SetupError(
+            f"cannot open the database; is it up, and its URL right? {str(error.orig).strip()}"
+        ) from None
+    except (TamperedError, UnavailableError):
         raise SetupError(f"the keys in {store.keyring.folder} do not open this database") from None
     return store
 

@@ -3,6 +3,7 @@
 A merge moves no data. The merged patient keeps its rows and key, and points at the same person.
 """
 
+import datetime as dt
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -29,11 +30,15 @@ class Person:
         return Person(self.name, self.sex or other.sex, self.birth_date or other.birth_date)
 
 
+def age_on(date: dt.date, born: dt.date) -> int:
+    return date.year - born.year - ((date.month, date.day) < (born.month, born.day))
+
+
 def register(
     tx: Transaction, records: Sequence[Note | Patient]
 ) -> tuple[dict[PatientId, UUID], list[tuple[UUID, UUID]]]:
     """Each identifier's patient, made if new; and the (survivor, merged) pairs that this caused."""
-    claims = [(record, ids) for record in records if (ids := _identifiers(record))]
+    claims = [(record, ids) for record in records if (ids := identifiers_of(record))]
     macs = {i: _mac(tx, i) for i in {i for _, ids in claims for i in ids}}
     stored = _find(tx, macs.values())
     patient_of = {i: stored[mac] for i, mac in macs.items() if mac in stored}
@@ -151,7 +156,7 @@ def _spellings(name: str) -> list[PatientId]:
     return [PatientId("", name), *(PatientId(name[:at], name[at + 1 :]) for at in islice(bars, 8))]
 
 
-def _identifiers(record: Note | Patient) -> tuple[PatientId, ...]:
+def identifiers_of(record: Note | Patient) -> tuple[PatientId, ...]:
     if isinstance(record, Patient):
         return record.ids
     if record.patient is None:
@@ -187,7 +192,10 @@ def _save(tx: Transaction, people: dict[UUID, Person], before: dict[UUID, Person
 
     new = [patient for patient in people if patient not in before]
     tx.create_keys(new)
-    tx.insert(patients, [{"id": i, "person_id": i, "sealed": sealed(i)} for i in new])
+    tx.insert(
+        patients,
+        [{"id": i, "person_id": i, "created_at": tx.now, "sealed": sealed(i)} for i in new],
+    )
     for patient, person in before.items():
         if people[patient] != person:
             change = update(patients).where(patients.c.id == patient)

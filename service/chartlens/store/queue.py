@@ -119,6 +119,12 @@ def skip(tx: Transaction, which: ColumnElement[bool], reason: str) -> None:
     tx.execute(pending.values(state="skipped", reason=reason, claim=None))
 
 
+def is_full(tx: Transaction, priority: int, most: int) -> bool:
+    """Only notes that would go first count, so a backfill never shuts a feed out."""
+    ahead = select(entries.c.id).where(entries.c.state == "queued", entries.c.priority <= priority)
+    return tx.execute(ahead.offset(most - 1).limit(1)).first() is not None
+
+
 def has_work(tx: Transaction) -> bool:
     queued = select(entries.c.id).where(entries.c.state == "queued")
     return tx.execute(queued.limit(1)).first() is not None

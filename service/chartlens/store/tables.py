@@ -69,6 +69,8 @@ tokens = Table(
     required("created_at", Instant),
     required("expires_at", Instant),
     Column("revoked_at", Instant),
+    Column("seen_at", Instant),  # only a person's session has it
+    Column("parent", Uuid),  # the token that a session was started with
 )
 
 patients = Table(
@@ -76,6 +78,7 @@ patients = Table(
     metadata,
     required("id", Uuid, primary_key=True),
     required("person_id", Uuid, index=True),  # the patient that this one was merged into, or itself
+    required("created_at", Instant, index=True),
     required("sealed", LargeBinary),
 )
 patient_identifiers = Table(
@@ -91,6 +94,12 @@ marks = Table(
     metadata,
     required("kind", Text, primary_key=True),  # opt_out, hold or erased
     required("identifier_mac", LargeBinary, primary_key=True),
+)
+erased_patients = Table(
+    "erased_patients",
+    metadata,
+    required("identifier_mac", LargeBinary, primary_key=True),
+    required("patient_id", Uuid, primary_key=True),
 )
 facts = Table(
     "facts",
@@ -137,11 +146,12 @@ batches = Table(
     required("policy_digest", Text),
     required("parts", Integer),
     required("state", Text, index=True),  # receiving, accepted, cancelled or expired
-    required("created_at", Instant),
+    required("created_at", Instant, index=True),
     required("last_part_at", Instant),
     required("priority", Integer),  # the lowest goes first
     Column("ended_at", Instant, index=True),
     Column("summary", LargeBinary),  # ciphertext: its drift, once it has ended
+    required("drifted", Boolean, server_default="0"),
     UniqueConstraint("submitter", "reference_mac"),
 )
 batch_parts = Table(
@@ -174,7 +184,7 @@ entries = Table(
     required("attempts", Integer, server_default="0"),
     Column("claim", Uuid),
     Column("lease_ends_at", Instant),
-    Column("record_serial", BigInteger),
+    Column("record_serial", BigInteger, index=True),
     UniqueConstraint("batch_id", "position"),
     Index(None, "state", "priority", "id"),
     Index(None, "batch_id", "state"),
@@ -196,6 +206,7 @@ models = Table(
     "models",
     metadata,
     required("model", Text, primary_key=True),
+    required("name", Text),
     required("locator", Text),  # its fetched name, or its folder
     required("loaded_at", Instant),
 )
@@ -207,6 +218,14 @@ reviews = Table(
     required("key_id", Uuid, index=True),
     required("version_id", Uuid),
     required("question_key", Text),
+    required("sealed", LargeBinary),
+)
+measurements = Table(
+    "measurements",
+    metadata,
+    required("key_id", Uuid, primary_key=True),
+    required("threshold", Text, primary_key=True),
+    required("version_id", Uuid, primary_key=True),
     required("sealed", LargeBinary),
 )
 schedules = Table(
@@ -246,7 +265,7 @@ run_patients = Table(
     "run_patients",
     metadata,
     required("run_id", Uuid, primary_key=True),
-    required("patient_id", Uuid, primary_key=True),
+    required("patient_id", Uuid, primary_key=True, index=True),
     required("sealed", LargeBinary),
 )
 notices = Table(
@@ -277,6 +296,8 @@ audit_records = Table(
     Index(None, "batch_id", "serial"),
     Index(None, "kind", "serial"),
     Index(None, "actor", "serial"),
+    Index(None, "policy_digest", "serial"),
+    Index(None, "model_digest", "serial"),
     sqlite_autoincrement=True,
 )
 audit_patients = Table(

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Self
 
@@ -74,16 +75,18 @@ class Opener:
             header = PartHeader.model_validate(protected)
         except ValidationError as error:
             raise InputError(f"the part's protected header: {explain(error.errors())}") from None
-        key = self._keys.get(str(protected["kid"])) if "kid" in protected else self._current
-        if key is None:
+        named = [key for kid, key in self._keys.items() if protected.get("kid", kid) == kid]
+        if not named:
             raise InputError("the part was encrypted for another key; fetch this service's key")
-        try:
-            plaintext = jwe.decrypt_compact(envelope, key, registry=REGISTRY).plaintext or b""
-        except (JoseError, ValueError, TypeError):
+        for key in reversed(named):
+            with suppress(JoseError, ValueError, TypeError):
+                plaintext = jwe.decrypt_compact(envelope, key, registry=REGISTRY).plaintext or b""
+                break
+        else:
             # One message for every cause: telling them apart would help a padding-oracle attack.
             raise InputError(
                 "the part does not decrypt: it is damaged or cut short, or was made for another key"
-            ) from None
+            )
         if len(plaintext) > MAX_PART_BYTES:
             raise TooLargeError(TOO_LARGE)
         return header, plaintext

@@ -5,18 +5,21 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar, get_args
+from uuid import uuid4
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
-from chartlens.errors import SetupError, TamperedError
+from chartlens.errors import SetupError, UnavailableError
 
 from .cipher import Key, new_secret
 
 T = TypeVar("T")
+Rotating = Literal["storage", "envelope", "signing", "record"]
+KINDS = (*get_args(Rotating), "lookup")
 VERSION_BYTES = 2
 
 
@@ -25,25 +28,25 @@ class Keyring:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._read: dict[str, Any] = {}
+        self._names: list[str] = []
+
+    def refresh(self) -> None:
+        """Forget the keys if a file has come or gone."""
+        with suppress(OSError):
+            if (names := sorted(os.listdir(self.folder))) != self._names:  # noqa: PTH208
+                self._read, self._names = {}, names
 
     def exists(self) -> bool:
         return any(self.folder.glob("*.key"))
 
     def create(self) -> None:
         """All of the keys appear, or none."""
-        files = {
-            "envelope-1.key": _pem(rsa.generate_private_key(65537, 3072)),
-            "signing-1.key": _pem(ed25519.Ed25519PrivateKey.generate()),
-            **{f"{kind}-1.key": new_secret() for kind in ("storage", "record", "lookup")},
-        }
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(dir=self.folder.parent))
         try:
-            for name, content in files.items():
-                with open(staging / name, "xb", opener=private_opener) as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
+            for kind in KINDS:
+                _write_new(staging / f"{kind}-1.key", kind)
             staging.rename(self.folder)
         except OSError as error:
             shutil.rmtree(staging)
@@ -51,61 +54,93 @@ class Keyring:
                 f"cannot make the key folder {self.folder}: {error.strerror}"
             ) from None
 
-    @cached_property
+    def add(self, kind: Rotating, version: int) -> None:
+        """No process ever sees half a key, and no key is replaced."""
+        unfinished = self.folder / f".{uuid4()}"
+        try:
+            _write_new(unfinished, kind)
+            (self.folder / f"{kind}-{version}.key").hardlink_to(unfinished)
+            unfinished.unlink()
+            folder = os.open(self.folder, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+        except OSError as error:
+            raise SetupError(f"cannot add a key to {self.folder}: {error.strerror}") from None
+
+    def files(self, kind: str) -> dict[int, Path]:
+        return {int(p.stem.split("-")[1]): p for p in self.folder.glob(f"{kind}-[0-9]*.key")}
+
+    def newest(self, kind: Rotating) -> int:
+        return max(self.files(kind), default=0)
+
+    @property
     def envelope_pems(self) -> list[bytes]:
         """Oldest first."""
         return list(self._versions("envelope", bytes).values())
 
-    @cached_property
+    @property
     def signing_keys(self) -> list[ed25519.Ed25519PrivateKey]:
         """Oldest first."""
         keys = self._versions("signing", lambda pem: serialization.load_pem_private_key(pem, None))
         return [key for key in keys.values() if isinstance(key, ed25519.Ed25519PrivateKey)]
 
-    @cached_property
+    @property
     def lookup(self) -> Key:
         """Turns identifiers and tokens into index values. It cannot rotate."""
         return self._versions("lookup", Key)[1]
 
     def wrap(self, secret: bytes, context: str) -> bytes:
-        version = max(self._storage)
-        return version.to_bytes(VERSION_BYTES) + self._storage[version].encrypt(secret, context)
+        version = max(keys := self._versions("storage", Key))
+        return version.to_bytes(VERSION_BYTES) + keys[version].encrypt(secret, context)
 
     def unwrap(self, wrapped: bytes, context: str) -> bytes:
-        key = self._storage.get(int.from_bytes(wrapped[:VERSION_BYTES]))
-        if key is None:
-            raise TamperedError(f"{context} names a storage key that is not in {self.folder}")
+        if (key := self._named("storage", wrapped)) is None:
+            raise UnavailableError(f"{context} names a storage key that is not in {self.folder}")
         return key.decrypt(wrapped[VERSION_BYTES:], context)
 
     def record_mac(self, leaf: bytes) -> bytes:
-        version = max(self._record)
-        return version.to_bytes(VERSION_BYTES) + self._record[version].mac("record", leaf)
+        version = max(keys := self._versions("record", Key))
+        return version.to_bytes(VERSION_BYTES) + keys[version].mac("record", leaf)
 
     def wrote(self, leaf: bytes, mac: bytes) -> bool:
-        key = self._record.get(int.from_bytes(mac[:VERSION_BYTES]))
+        key = self._named("record", mac)
         return key is not None and hmac.compare_digest(key.mac("record", leaf), mac[VERSION_BYTES:])
 
-    @cached_property
-    def _storage(self) -> dict[int, Key]:
-        return self._versions("storage", Key)
-
-    @cached_property
-    def _record(self) -> dict[int, Key]:
-        return self._versions("record", Key)
+    def _named(self, kind: str, made: bytes) -> Key | None:
+        if (version := int.from_bytes(made[:VERSION_BYTES])) not in self._versions(kind, Key):
+            self.refresh()  # it may have been added a moment ago
+        return self._versions(kind, Key).get(version)
 
     def _versions(self, kind: str, parse: Callable[[bytes], T]) -> dict[int, T]:
-        paths = {int(p.stem.split("-")[1]): p for p in self.folder.glob(f"{kind}-[0-9]*.key")}
-        if not paths:
-            raise SetupError(f"{self.folder} holds no {kind} key; restore the key folder")
-        for path in paths.values():
-            if path.stat().st_mode & 0o007:
-                raise SetupError(f"{path} is open to every user; run chmod 600 on it")
-        return {version: parse(paths[version].read_bytes()) for version in sorted(paths)}
+        read = self._read
+        if kind not in read:
+            if not (paths := self.files(kind)):
+                raise SetupError(f"{self.folder} holds no {kind} key; restore the key folder")
+            found = {}
+            for version, path in sorted(paths.items()):
+                with suppress(FileNotFoundError):  # retired a moment ago
+                    if path.stat().st_mode & 0o007:
+                        raise SetupError(f"{path} is open to every user; run chmod 600 on it")
+                    found[version] = parse(path.read_bytes())
+            read[kind] = found
+        versions: dict[int, T] = read[kind]
+        return versions
 
 
 def private_opener(path: str, flags: int) -> int:
     """For `open`: a file that it creates is readable by its owner alone."""
     return os.open(path, flags, 0o600)
+
+
+def _write_new(path: Path, kind: str) -> None:
+    if kind == "envelope":
+        content = _pem(rsa.generate_private_key(65537, 3072))
+    else:
+        content = _pem(ed25519.Ed25519PrivateKey.generate()) if kind == "signing" else new_secret()
+    with open(path, "xb", opener=private_opener) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _pem(key: rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey) -> bytes:

@@ -1,6 +1,5 @@
-"""A local model folder onto this machine's best device, and the digest that names it."""
+"""A local model folder onto this machine's best device."""
 
-import hashlib
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import transformers
 from .chat import ChatEncoder
 from .engine import Engine
 from .errors import ModelError
+from .files import folder_digest
 from .int8 import has_int8, quantise
 from .linear import has_bfloat16, tune_for_cpu
 from .memory import reuse_freed_memory
@@ -24,16 +24,6 @@ DTYPES = {
     "float16": torch.float16,
     "int8": "auto",  # loaded as stored, then quantised
 }
-# The files that decide an answer. Sampling settings do not: nothing is sampled.
-MODEL_FILES = (
-    "*.safetensors",
-    "model.safetensors.index.json",
-    "config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-)
 OFFLINE = {"local_files_only": True, "trust_remote_code": False}
 
 
@@ -96,11 +86,10 @@ def native_precision(device: str) -> str:
     return "int8" if has_int8() else "bfloat16" if has_bfloat16() else "float32"
 
 
-def folder_digest(folder: Path) -> str:
-    """SHA-256 of the lines that `sha256sum` prints for the model's files, in name order."""
-    listing = hashlib.sha256()
-    for path in sorted({path for pattern in MODEL_FILES for path in folder.glob(pattern)}):
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        listing.update(f"{digest}  {path.name}\n".encode())
-    return listing.hexdigest()
+def gpu_report() -> str:
+    if torch.cuda.is_available():
+        free, total = torch.cuda.mem_get_info()
+        return f"{torch.cuda.get_device_name()}, {free / 1e9:.0f} of {total / 1e9:.0f} GB free"
+    if Path("/dev/nvidia0").exists():
+        raise ModelError("there is a GPU, but torch cannot use it; install torch's CUDA build")
+    return "none; the model runs on the CPU"
