@@ -73,6 +73,7 @@ services:
       CHARTLENS_TLS_CERT: /run/secrets/tls_cert
       CHARTLENS_TLS_KEY: /run/secrets/tls_key
     secrets: [chartlens_database_url, chartlens_redis_url, tls_cert, tls_key]
+    volumes: ["keys:/var/lib/chartlens/keys:ro", "checkpoints:/var/lib/chartlens/checkpoints:ro"]
     networks: [inside, door]
     ports: ["${CHARTLENS_LISTEN:-127.0.0.1:8470}:8470"]
 

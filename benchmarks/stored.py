@@ -1,10 +1,7 @@
 """Answers stored at scale, with the model taken out: every note gets one real screening."""
 
-import tempfile
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 
@@ -18,23 +15,13 @@ from chartlens.intake.records import Note, NoteId, PatientId
 from chartlens.jobs import work
 from chartlens.jobs.embedded import file_batch
 from chartlens.policy.loading import named_policy
-from chartlens.settings import Settings
 from chartlens.store import queue
 from chartlens.store.answers import model_key, register_model
-from chartlens.store.opening import service_store
-from tests.servers import postgres_server
 
 POLICY = named_policy("comorbidities")
 LAYERS, GROUP, KINDS = 36, 32, 64
 SHIPPED = POLICY.validations[0]
 MODEL = model_key(SHIPPED.model_digest, SHIPPED.precision)
-
-
-@contextmanager
-def fresh_store():
-    with postgres_server() as postgres, tempfile.TemporaryDirectory() as home:
-        settings = Settings(home=Path(home), database_url=postgres.new_database())
-        yield service_store(settings, create=True), settings
 
 
 def screening(seed):
@@ -63,9 +50,9 @@ def screening(seed):
     )
 
 
-def queue_notes(store, count, each_patient=1):
+def queue_notes(store, count, date):
     records = (
-        Note("", NoteId("", name), PatientId("", f"p{at // each_patient}"), text=text)
+        Note("", NoteId("", name), PatientId("", f"p{at}"), text=text, date=date)
         for at, (name, _, text) in enumerate(notes(count))
     )
     with store.write() as tx:
@@ -74,8 +61,8 @@ def queue_notes(store, count, each_patient=1):
 
 
 def answer_all(store):
-    """All that a worker asks of the store, and the sealing."""
-    kinds, done = [screening(seed) for seed in range(KINDS)], 0
+    """All that a worker asks of the store. A scheduler seals meanwhile; this seals the rest."""
+    kinds = [screening(seed) for seed in range(KINDS)]
     while True:
         with store.write() as tx:
             if not (claim := queue.claim(tx, timedelta(minutes=1), GROUP)):
@@ -91,5 +78,3 @@ def answer_all(store):
             ]
             work.earlier_readings(tx, MODEL, wanted)
         work.commit_answers(store, claim, made)
-        if (done := done + 1) % 50 == 0:
-            seal(store)

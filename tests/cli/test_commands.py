@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from chartlens.policy.settings import TgsSettings
 from tests.hospital import ROOT, rows_in
 from tests.intake.samples import HEADER, SECRET, document, lines, mdm, message, obx
 from tests.models import SMALL, plain_logits
+from tests.servers import wait_for
 
 
 def test_a_trace_lets_plain_transformers_check_a_reading(commands, small_folder):
@@ -102,3 +104,25 @@ def test_the_api_and_the_client_do_not_load_torch():
         "import sys, chartlens.cli.main, chartlens.api.app, chartlens.client; print(*sys.modules)"
     )
     assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_a_killed_screen_goes_on_where_it_stopped(commands, tiny_folder):
+    def answered():
+        with closing(
+            sqlite3.connect(f"file:{commands.folder}/home/chartlens.db?mode=ro", uri=True)
+        ) as store:
+            return store.execute("SELECT count(*) FROM answers").fetchone()[0]
+
+    notes = "".join(f"n{at},p{at},{'Stable today. ' * 100}\n" for at in range(30))
+    screening = [
+        "screen",
+        commands.write("n.csv", f"note_id,patient_id,text\n{notes}"),
+        "--model",
+        tiny_folder,
+    ]
+    with commands.started(*screening) as process:
+        wait_for(answered, ignoring=[sqlite3.OperationalError])
+        process.kill()
+    before, rows = answered(), commands.rows(*screening)
+    assert (len(rows), sum(bool(row["reused_from"]) for row in rows)) == (30 * 16, before * 16)
+    assert 0 < before < 30 and "is whole" in commands.run("audit", "verify").stdout

@@ -110,7 +110,9 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(site):
 
 
 def test_no_request_of_the_schema_gets_a_500(site, tmp_path):
-    site.send(f"{HEADER}n1,p1,Text.\n")
+    hooks = {"SCHEMATHESIS_HOOKS": "tests.service.fuzz_hooks", "PYTHONPATH": str(ROOT)}
+    hooks["FUZZ_BATCH"] = site.send(f"{HEADER}n1,p1,Text.\n")
+    site.run("cohort", "run", "diabetes-outreach", "--wait-minutes", 0, exits=1)
     command = [
         Path(sys.executable).with_name("schemathesis"),
         "run",
@@ -126,12 +128,14 @@ def test_no_request_of_the_schema_gets_a_500(site, tmp_path):
         "--phases",
         "fuzzing",
         "--max-examples",
-        os.getenv("FUZZ_EXAMPLES", "15"),
+        os.getenv("FUZZ_EXAMPLES", "30"),
         "--seed",
         "1",
     ]
     command += ["--suppress-health-check", "all"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | hooks, capture_output=True, text=True, timeout=900
+    )
     assert done.returncode == 0, done.stdout
     assert '"error"' not in (site.folder / "serve.log").read_text()
 

@@ -12,7 +12,7 @@ from chartlens.store.notes import texts_of
 from .reader import Reader
 
 # How far a margin may move at any layer, as a share of the trajectory's largest, or of 1.
-TOLERANCE = {"float32": 0.005, "float16": 0.05, "bfloat16": 0.15, "int8": 0.3}
+TOLERANCE = {"float32": 0.005, "float16": 0.05, "bfloat16": 0.15, "int8": 0.3, "float8": 0.3}
 
 
 def reread(tx: Transaction, reader: Reader, record: Replayed) -> list[str] | None:

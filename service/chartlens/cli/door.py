@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,10 +72,15 @@ def door(embedded: bool, *, create: bool = False, direct: bool = False) -> Itera
 def tidy(store: "Store", settings: "Settings") -> None:
     """What the service's scheduler would do."""
     from chartlens.audit.sealer import seal
+    from chartlens.jobs.batches import conclude_batches, expire_batches
+    from chartlens.jobs.notices import send_notices
     from chartlens.lifecycle.retention import apply_retention
 
+    expire_batches(store, timedelta(days=settings.text_days), "accepted")  # a killed run left them
+    conclude_batches(store)
     apply_retention(store, settings)
     seal(store)
+    send_notices(store, settings)
 
 
 def open_store(settings: "Settings", embedded: bool, *, create: bool = False) -> "Store":

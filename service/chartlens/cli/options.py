@@ -25,7 +25,9 @@ Questions = Annotated[
     Path | None, typer.Option(help="A JSON object {name: phrase} that replaces the questions.")
 ]
 Model = Annotated[str | None, typer.Option(help="A fetched model's name, or a model folder.")]
-Dtype = Annotated[str | None, typer.Option(help="auto, float32, bfloat16, float16 or int8.")]
+Dtype = Annotated[
+    str | None, typer.Option(help="auto, float32, bfloat16, float16, int8 or float8.")
+]
 Table = Annotated[bool, typer.Option("--table", help="Print a table for people to read.")]
 Columns = Annotated[
     list[str] | None,

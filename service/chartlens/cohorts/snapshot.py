@@ -185,7 +185,9 @@ def _warnings(plan: Plan, tally: Tally, considered: int, nameless: int) -> list[
     ]
     if nameless:
         found.append(f"{nameless:,} of the rows sent since the last run failed and name no patient")
-    if not considered:
+    if not considered and (
+        tally.notes["skipped"] or not (tally.notes["withdrawn"] or tally.patients["opted_out"])
+    ):
         found.append("no patient has a note that the policy admits")
     for feed, expected in plan.cohort.feeds.items():
         days = tally.last_day.items()

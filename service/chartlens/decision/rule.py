@@ -12,7 +12,7 @@ from .probes import SEX_SENTENCE
 
 RULE_VERSION = 1  # raised whenever the same trajectories and rule would give another decision
 CANDIDATES: tuple[Decider, ...] = ("bias", "tgs", "readout")  # for `auto`; the simplest wins a tie
-NOISE, INT8_NOISE = 0.1, 0.5  # how far rounding alone moves a margin
+NOISE, EIGHT_BIT_NOISE = 0.1, 0.5  # how far rounding alone moves a margin
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def rule_for(policy: Policy, question: Question, model_digest: str, precision: s
         altas=policy.altas if policy.decider == "altas" else None,
         review_below=policy.review.margin,
         binding=(*policy.probed(question), *sentence),
-        noise=INT8_NOISE if precision == "int8" else NOISE,
+        noise=EIGHT_BIT_NOISE if precision in ("int8", "float8") else NOISE,
     )
     validation = max(
         bound_validations(policy, model_digest, precision),

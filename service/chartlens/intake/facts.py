@@ -17,14 +17,18 @@ _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")  # 1,234 could be e
 
 def read(data: bytes, options: ReadOptions) -> Iterator[dict[str, Any]]:
     lines = io.StringIO(decode(data), newline=None).readlines()
-    top, mark, found = _header(lines, options)
-    table = csv.reader(lines[top:], delimiter=mark, skipinitialspace=True)
-    header = [name.strip() for name in next(table)]
+    line, mark, cells, found = _header(lines, options)
+    top = line + 1
+    table = csv.reader(lines[top:], delimiter=mark, skipinitialspace=True, strict=True)
+    header = [name.strip() for name in cells]
     positions = {field: at for field, at in found.items() if field in FIELDS}
     names = {at: name for at, name in enumerate(header) if name and at not in positions.values()}
     if len(set(names.values())) < len(names):
         raise InputError("two columns have one name; rename one of them")
-    filled = [(top + table.line_num, cells) for cells in table if any(map(str.strip, cells))]
+    try:
+        filled = [(top + table.line_num, cells) for cells in table if any(map(str.strip, cells))]
+    except csv.Error:
+        raise InputError(f"row {top + table.line_num}: a quote is stray or never closed") from None
     order = options.date_order or dates.order_shown(c for _, cells in filled for c in cells)
     for number, cells in filled:
         own = {field: rows.scalar(cell) for field, cell in rows.pick(cells, positions).items()}
@@ -44,10 +48,10 @@ def read(data: bytes, options: ReadOptions) -> Iterator[dict[str, Any]]:
         }
 
 
-def _header(lines: list[str], options: ReadOptions) -> tuple[int, str, dict[str, int]]:
+def _header(lines: list[str], options: ReadOptions) -> tuple[int, str, list[str], dict[str, int]]:
     for top, mark, cells in delimited.header_candidates(lines):
         if "patient_id" in (found := columns.locate(cells, options)):
-            return top, mark, found
+            return top, mark, cells, found
     raise InputError("no header row has patient_id and a fact; save the table as CSV")
 
 

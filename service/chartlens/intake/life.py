@@ -20,7 +20,7 @@ REASONS = {
     "duplicate": "the batch already holds this note: it is a duplicate",
     "erased": "the patient was erased; `chartlens patients readmit` lets new notes in",
     "cancelled": "the batch was cancelled",
-    "expired": "the batch expired before all its parts arrived",
+    "expired": "the batch expired before it was complete",
     "unreadable": "the note could not be read",
     "conflict": "the batch already holds a different note with this note_id; make the ids unique",
     "crashed": "screening failed on every attempt; see the worker's log",

@@ -206,10 +206,12 @@ def cancel_batch(store: Store, actor: Actor, batch_id: UUID) -> None:
             write_record(tx, "batch.cancelled", actor.name, {}, batch=batch_id)
 
 
-def expire_batches(store: Store, patience: timedelta) -> None:
+def expire_batches(store: Store, patience: timedelta, state: str = "receiving") -> None:
     with store.write() as tx:
         stalled = select(batches.c.id).where(
-            batches.c.state == "receiving", batches.c.last_part_at < tx.now - patience
+            batches.c.ended_at.is_(None),
+            batches.c.state == state,
+            batches.c.last_part_at < tx.now - patience,
         )
         if tx.execute(stalled.limit(1)).first():  # an idle tick should not wait for an upload
             tx.lock(Lock.INTAKE)

@@ -1,5 +1,6 @@
 """Filing a batch's records: each note gets its patient, its version and one entry."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,9 +36,8 @@ def file_records(
     """`records` come with their positions in the batch. Returns the count of each outcome."""
     erased = erased_among(tx, (i for _, record in records for i in identifiers_of(record)))
     barred = {at for at, own in records if erased and not erased.isdisjoint(identifiers_of(own))}
-    # Of an erased patient's note, only its place in the file is kept.
     records = [
-        (at, Note(own.place) if at in barred and isinstance(own, Note) else own)
+        (at, nameless(own) if at in barred and isinstance(own, Note) else own)
         for at, own in records
         if at not in barred or isinstance(own, Note)
     ]
@@ -106,6 +106,11 @@ def file_records(
             patients={version.patient} - {LOG_KEY},
         )
     return Counter(row["reason"] or "to_screen" for row in rows)
+
+
+def nameless(note: Note) -> Note:
+    """Of an erased patient's note, only its row or the like is kept; a file's name could tell."""
+    return Note("".join(re.findall(r"(?:^|, )([a-z]+ \d+)$", note.place)))
 
 
 def entry_row(

@@ -7,7 +7,6 @@ from base64 import b64encode
 from datetime import timedelta
 from uuid import uuid4
 
-import httpx
 import structlog
 from sqlalchemy import delete, select, update
 
@@ -51,6 +50,8 @@ def send_notices(store: Store, settings: Settings) -> None:
 
 
 def _post(settings: Settings, notice: str, seconds: int, body: str) -> str | None:
+    import httpx  # slow to import, and seldom needed
+
     signature = hmac.digest(settings.webhook_key, f"{notice}.{seconds}.{body}".encode(), "sha256")
     headers = {
         "content-type": "application/json",

@@ -8,8 +8,7 @@ from sqlalchemy import delete, select, update
 from chartlens.actors import Actor
 from chartlens.audit.records import write_record
 from chartlens.errors import ConflictError, NotFoundError
-from chartlens.intake.records import Note
-from chartlens.jobs.filing import sealed_entry
+from chartlens.jobs.filing import nameless, note_of, sealed_entry
 from chartlens.messages import Fields, PatientName, Reason, Request
 from chartlens.store import tables
 from chartlens.store.database import Store, Transaction
@@ -76,7 +75,8 @@ def erase(tx: Transaction, actor: str, erasure: Fields, reason: str) -> int:
         "claim": None,
     }
     for entry in tx.execute(own.with_for_update()).all():
-        sealed = sealed_entry(tx, entry.batch_id, entry.batch_id, entry.position, Note(""))
+        left = nameless(note_of(tx, entry))
+        sealed = sealed_entry(tx, entry.batch_id, entry.batch_id, entry.position, left)
         this = update(entries).where(entries.c.id == entry.id)
         tx.execute(this.values(key_id=entry.batch_id, sealed=sealed, **gone))
     versions = select(note_versions.c.id).where(tx.among(note_versions.c.key_id, patients))

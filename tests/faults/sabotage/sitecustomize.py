@@ -1,4 +1,4 @@
-"""Loaded into the campaign's workers: one token kills the process, and a file shrinks its memory."""
+"""In the campaign's workers: one token kills the process, and a file shrinks its memory."""
 
 import os
 import signal

@@ -23,7 +23,7 @@ Prompts = Sequence[Sequence[int]]
 PREAMBLES = 8  # how many policies' keys and values are kept
 SHAREABLE_LAYERS = {"full_attention", "sliding_attention"}
 # Root-mean-square error that the self-check allows, as a share of the logits' own size.
-TOLERANCE = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 8e-2, "int8": 8e-2}
+TOLERANCE = {"float32": 1e-3, "float16": 2e-2, "bfloat16": 8e-2, "int8": 8e-2, "float8": 0.25}
 
 
 class Engine:

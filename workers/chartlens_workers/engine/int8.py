@@ -11,10 +11,8 @@ from typing import Any
 
 import torch
 
-# Other layers, such as routers and state-space ones, read their own weights and stay as they are.
-PROJECTIONS = {
-    f"{name}_proj" for name in ("q", "k", "v", "qkv", "o", "gate", "up", "gate_up", "down")
-}
+from .linear import replace_projections
+
 BLOCK = 64  # larger blocks cost more and hardly lower the error
 ZERO = 128  # oneDNN's fast kernels take unsigned inputs
 
@@ -51,10 +49,7 @@ def has_int8() -> bool:
 
 def quantise(model: Any) -> None:
     """The blocks' projections become int8. All else, the head included, becomes float32."""
-    for parent in list(model.get_decoder().modules()):
-        for name, child in parent.named_children():
-            if name in PROJECTIONS and type(child) is torch.nn.Linear:
-                setattr(parent, name, Int8Linear(child))
+    replace_projections(model, Int8Linear)
     model.float()
 
 

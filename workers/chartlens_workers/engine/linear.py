@@ -1,6 +1,14 @@
-"""Projections on a CPU, where torch's default kernels are not the fastest."""
+"""The blocks' projections, and kernels for them on a CPU, where torch's are not the fastest."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
+
+# Other layers, such as routers and state-space ones, read their own weights and stay as they are.
+PROJECTIONS = {
+    f"{name}_proj" for name in ("q", "k", "v", "qkv", "o", "gate", "up", "gate_up", "down")
+}
 
 
 class OneDnnLinear(torch.nn.Linear):
@@ -16,6 +24,13 @@ class WidenedLinear(torch.nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         bias = None if self.bias is None else self.bias.float()
         return _project(input.float(), self.weight.float(), bias).to(input.dtype)
+
+
+def replace_projections(model: Any, made: Callable[[torch.nn.Linear], torch.nn.Module]) -> None:
+    for parent in list(model.get_decoder().modules()):
+        for name, child in parent.named_children():
+            if name in PROJECTIONS and type(child) is torch.nn.Linear:
+                setattr(parent, name, made(child))
 
 
 def has_bfloat16() -> bool:

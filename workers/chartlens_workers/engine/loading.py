@@ -14,8 +14,9 @@ from .chat import ChatEncoder
 from .engine import Engine
 from .errors import ModelError
 from .files import folder_digest
+from .float8 import Float8Linear, has_float8
 from .int8 import has_int8, quantise
-from .linear import has_bfloat16, tune_for_cpu
+from .linear import has_bfloat16, replace_projections, tune_for_cpu
 from .memory import reuse_freed_memory
 
 DTYPES = {
@@ -23,6 +24,7 @@ DTYPES = {
     "bfloat16": torch.bfloat16,
     "float16": torch.float16,
     "int8": "auto",  # loaded as stored, then quantised
+    "float8": torch.bfloat16,
 }
 OFFLINE = {"local_files_only": True, "trust_remote_code": False}
 
@@ -40,6 +42,8 @@ class LocalModel:
             raise ModelError(f"unknown dtype {precision!r}; use auto, {', '.join(DTYPES)}")
         if self.precision == "int8" and not (self.device == "cpu" and has_int8()):
             raise ModelError("int8 runs only on a CPU with AVX-512 VNNI; use another dtype")
+        if self.precision == "float8" and not has_float8():
+            raise ModelError("float8 runs only on a GPU of compute capability 8.9 or later")
         if not any(folder.glob("*.safetensors")):
             raise ModelError(f"{folder} holds no .safetensors weights")
         transformers.logging.disable_progress_bar()
@@ -62,6 +66,8 @@ class LocalModel:
         )
         if missing := report["missing_keys"]:  # transformers would fill them with random numbers
             raise ModelError(f"{self._folder} lacks weights, such as {min(missing)}")
+        if self.precision == "float8":
+            replace_projections(model, Float8Linear)
         if self.device == "cpu":
             reuse_freed_memory()
             if self.precision == "int8":
