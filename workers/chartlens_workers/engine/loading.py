@@ -69,10 +69,10 @@ class LocalModel:
         if self.precision == "float8":
             replace_projections(model, Float8Linear)
         if self.device == "cpu":
-            reuse_freed_memory()
             if self.precision == "int8":
                 quantise(model)
             tune_for_cpu(model, self.precision)
+            reuse_freed_memory()
         engine = Engine(model.to(self.device), self.precision)
         if reason := engine.plain_reason:
             self._warn(f"Prompts are read one by one, slowly and without evidence: {reason}.")

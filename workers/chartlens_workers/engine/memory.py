@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 KEPT_BYTES = 1 << 30
 CPU_TOKENS, MOST_TOKENS = 6000, 16_384
 WIDTHS = 32  # a token's activations at their largest, in hidden sizes
@@ -23,7 +24,7 @@ def pass_tokens(model: Any) -> int:
 
 def reuse_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, which zeroes it again for the next one."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+    if GLIBC:
+        GLIBC.malloc_trim(0)  # what loading has left
+        GLIBC.mallopt(M_MMAP_MAX, 0)
+        GLIBC.mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)

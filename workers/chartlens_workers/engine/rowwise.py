@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
-CPU_ROWS = 1536  # as fast as more, and bounds the widest activations
+CPU_ROWS = 512  # as fast as more, and bounds the widest activations
 
 
 @contextmanager
