@@ -61,7 +61,8 @@ def test_three_nights(clinic):
     )
     clinic.send(amended, retracted, g1="Has diabetes.", a2="Now asthma.")
     assert night(clinic, 10) == ("bcdg", "", "bcg", "af")
-    assert clinic.latest()["funnel"]["screened_by_run"] == 0
+    funnel = clinic.latest()["funnel"]
+    assert (funnel["screened_by_run"], funnel["sent"]) == (0, {"answered": 3, "skipped": 1})
 
     # A new question, a night missed, and the reviewed note changes.
     asked = {"questions": {"cva": "stroke"}, "exclude": {"question": "cva"}}
@@ -127,6 +128,12 @@ def test_an_unreadable_note_leaves_its_patient_undecided_until_it_comes_again(cl
     assert [(a["question"], a["lacking"]) for a in queued["answers"]] == [("asthma", "failed")]
     clinic.send(a2="Feels well.")
     assert (clinic.run()["state"], clinic.lists()[:2]) == ("done", ("a", ""))
+
+
+def test_a_failed_row_with_no_patient_makes_the_next_run_partial(clinic):
+    clinic.send(note("x", "", None, error="patient_id is empty"), a1="Has diabetes.")
+    assert "name no patient" in clinic.run()["warnings"][0]
+    assert clinic.run()["state"] == "done"
 
 
 def test_a_dead_feed_is_not_a_quiet_night(clinic):

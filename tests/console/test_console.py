@@ -128,7 +128,7 @@ def test_an_auditor_finds_a_decision_and_watches_a_batch(site, page):
     page.keyboard.press("Enter")
     expect(page.locator(".note")).to_contain_text(MARKUP)
     page.get_by_role("link", name="Fairness").click()
-    expect(page.locator("main")).to_contain_text("2 of 2 screened notes")
+    expect(page.locator("main")).to_contain_text("2 of 2 screenings")
     page.get_by_role("link", name="Log", exact=True).click()
     page.get_by_role("button", name="Verify").click()
     expect(page.locator(".success")).to_contain_text("The log is whole")

@@ -21,7 +21,7 @@ def expected(kind):
 
 @pytest.mark.parametrize("kind", ARCHITECTURES)
 def test_notes_share_a_pass_and_a_preamble_that_is_computed_once(kind, monkeypatch):
-    monkeypatch.setattr(rowwise, "CPU_ROWS", 100)
+    monkeypatch.setattr(rowwise, "CPU_VALUES", 3000)
     engine, sizes, gazing = Engine(tiny_model(kind)), [], {8: range(25, 28)}
     alone = engine.read(PROMPTS, ANSWERS, gazing=gazing).attention[8]
     engine.model.model.embed_tokens.register_forward_hook(

@@ -71,11 +71,13 @@ def submit(service: TheService, actor: Caller, envelope: Envelope) -> JSONRespon
 
 @router.get("/batches/{batch_id}")
 def status(service: TheService, actor: Caller, batch_id: UUID) -> dict[str, Any]:
+    """Its state, counts and drift."""
     return batches.batch_status(service.store, actor, batch_id)
 
 
 @router.get("/batches/{batch_id}/results")
 def results(service: TheService, actor: Caller, batch_id: UUID, paging: Page) -> JSONResponse:
+    """A row for each note and question, a page of notes at a time."""
     return JSONResponse(results_page(service.store, actor, batch_id, paging))
 
 
@@ -87,6 +89,7 @@ def errors(service: TheService, actor: Caller, batch_id: UUID, paging: Page) -> 
 
 @router.post("/batches/{batch_id}/cancel")
 def cancel(service: TheService, actor: Caller, batch_id: UUID) -> dict[str, Any]:
+    """Skip what is not screened yet."""
     batches.cancel_batch(service.store, actor, batch_id)
     return batches.batch_status(service.store, actor, batch_id)
 

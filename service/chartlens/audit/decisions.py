@@ -15,13 +15,11 @@ ESCAPE = "/"
 
 
 def lines(decisions: Sequence[Mapping[str, Any]]) -> str:
-    return "\n" + "".join(
-        [
-            f"{route[0]}{d['changed']:d}{d['steered']:d}{d['flipped']:d}{d['question']}\n"
-            for d in decisions
-            for route in d["routes"]
-        ]
-    )
+    found = ["\n"]
+    for own in decisions:
+        rest = "".join(["01"[own[flag]] for flag in FLAGS]) + own["question"] + "\n"
+        found += [route[0] + rest for route in own["routes"]]
+    return "".join(found)
 
 
 def has_line(wanted: Mapping[str, Any]) -> ColumnElement[bool]:

@@ -111,6 +111,8 @@ def fairness_report(store: Store, actor: Actor, period: Period) -> Fields:
                     groups.add(patient, own["question"], group, hits)
                 routes.add(patient, own["question"], (), _routed(own))
         for header, body, person in _opened(tx, reviewed):
+            if body["before"].get("validation") in (None, "computed"):
+                continue  # it was not the model's answer
             for group in (
                 ("all", "all"),
                 *_groups(person, body["before"]["date"] or header["time"]),

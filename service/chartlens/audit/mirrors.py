@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -53,7 +54,7 @@ def _withdrawals(tx: Transaction) -> Iterator[str]:
     screened = select(note_versions.c.id, note_versions.c.withdrawn).where(
         note_versions.c.id.in_(select(answers.c.version_id))
     )
-    for version, withdrawn in tx.execute(screened, execution_options={"yield_per": 10_000}):
+    for version, withdrawn in chain.from_iterable(tx.stream(screened, 10_000)):
         if withdrawn != said.get(version):
             yield f"note version {version}: whether it stands differs from the log"
 

@@ -1,12 +1,12 @@
 """Is the log whole, and do the tables that are served agree with it? Needs no patient's key."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from uuid import UUID
 
+from pydantic_core import from_json
 from sqlalchemy import Table, exists, func, select
 
 from chartlens.canonical import digest
@@ -33,7 +33,7 @@ from .merkle import Frontier
 from .mirrors import check_mirrors
 from .records import Header, decision_rows, leaf_of, patient_rows, records_of_kind, search_columns
 
-CHUNK = 500
+CHUNK = 250
 MAX_PROBLEMS = 50
 
 
@@ -100,9 +100,7 @@ def _check_tree(tx: Transaction, report: Report) -> Iterator[str]:
         .outerjoin(audit_checkpoints, audit_checkpoints.c.size == leaf.position + 1)
         .order_by(leaf.position)
     )
-    for position, own, note, frontier in tx.execute(
-        in_order, execution_options={"yield_per": 10_000}
-    ):
+    for position, own, note, frontier in chain.from_iterable(tx.stream(in_order, 10_000)):
         if position != tree.size:
             yield f"the leaf at position {tree.size} is missing"
             return
@@ -131,7 +129,7 @@ def _check_records(tx: Transaction) -> Iterator[str]:
     serial = audit_records.c.serial
     erased = set[str]()
     for row in tx.execute(select(audit_records).where(audit_records.c.kind == "patient.erased")):
-        erased.update(json.loads(row.header)["patients"])  # a forged one is reported below
+        erased.update(from_json(row.header)["patients"])  # a forged one is reported below
     waits = exists().where(unsealed_records.c.serial == serial).label("waits")
     query = (
         select(audit_records, audit_leaves.c.hash, waits)
@@ -154,7 +152,7 @@ def _check_chunk(
         if not tx.keyring.wrote(leaf, row.mac):
             yield f"record {row.serial} was changed or forged"
             continue
-        header = headers[row.serial] = json.loads(row.header)
+        header = headers[row.serial] = from_json(row.header)
         if row.hash != leaf and (row.hash is not None or not row.waits):
             yield f"record {row.serial} is not where it was sealed"
         if any(getattr(row, name) != value for name, value in search_columns(header).items()):

@@ -177,16 +177,23 @@ def _report(way: Door, ended: dict[str, Any], as_json: bool) -> str:
         return json.dumps(lists | ended, indent=1) + "\n"
     lines = [f"{ended['cohort']}, {ended['date']}: {ended['state']}"]
     if lists:
-        funnel = ended["funnel"]
-        counts = ", ".join(f"{count:,} {name}" for name, count in funnel["notes"].items() if count)
-        lines += [f"Notes: {counts or 'none'}; {funnel['screened_by_run']:,} by this run.", ""]
-        lines += [
-            f"{'In':>9} {'Undecided':>9}",
-            f"{funnel['patients']['considered']:9,} {'':9}  with notes",
-        ]
-        lines += [f"{s['in']:9,} {s['undecided']:9,}  {s['criterion']}" for s in funnel["steps"]]
-        lines.append("")
+        lines += _funnel(ended["funnel"])
         for name, title in LISTS.items():
             more = ", ..." * (len(ids := lists[name]) > MOST_SHOWN)
             lines.append(f"{title} ({len(ids):,}): {', '.join(ids[:MOST_SHOWN])}{more}")
     return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _funnel(funnel: dict[str, Any]) -> list[str]:
+    def counted(counts: dict[str, int]) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+
+    return [
+        f"Sent since the run before: {counted(funnel['sent'])}.",
+        f"Stored notes: {counted(funnel['notes'])}; {funnel['screened_by_run']:,} by this run.",
+        "",
+        f"{'In':>9} {'Undecided':>9}",
+        f"{funnel['patients']['considered']:9,} {'':9}  with notes",
+        *(f"{own['in']:9,} {own['undecided']:9,}  {own['criterion']}" for own in funnel["steps"]),
+        "",
+    ]

@@ -86,10 +86,10 @@ def decide(store: Store, actor: Actor, review: Review) -> Fields:
         if label not in plan.options(review.question):
             raise InputError(f"answer: the options are {', '.join(plan.options(review.question))}")
         charts = _charts(tx, plan, run, named(tx, review.patient))
-        notes = [note for chart in charts for note in chart.notes if note.version == review.version]
-        if not notes:
+        found = [(c.person, n) for c in charts for n in c.notes if n.version == review.version]
+        if not found:
             raise NotFoundError("the patient has no such note; it may have been replaced since")
-        before, person = answer_fields(notes[0], review.question), charts[0].person
+        person, before = found[0][0], answer_fields(found[0][1], review.question)
         record, key = uuid4(), plan.key(review.question)
         overrides = before.get("best_guess") != label
         row = {"key_id": person, "version_id": review.version, "question_key": key}

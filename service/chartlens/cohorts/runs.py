@@ -123,9 +123,10 @@ def advance_runs(store: Store) -> None:
 def advance(store: Store, run_id: UUID) -> Run:
     """As far as it can go now. Several schedulers may try at once; one takes each step."""
     this = select(runs).where(runs.c.id == run_id)
+    steps = (("waiting", _file_unanswered), ("screening", _keep_deadline), ("screening", _finish))
     try:
-        for state, step in (("waiting", _file_unanswered), ("screening", _finish)):
-            with store.write(snapshot=state == "screening") as tx:
+        for state, step in steps:
+            with store.write(snapshot=step is _finish) as tx:
                 mine = this.where(runs.c.state == state).with_for_update(skip_locked=True)
                 if run := tx.execute(mine).first():
                     step(tx, run)
@@ -140,6 +141,7 @@ def advance(store: Store, run_id: UUID) -> Run:
 
 
 def fail(tx: Transaction, run: Run, cause: str) -> None:
+    _stop_screening(tx, run)
     _end(tx, run, "failed", {"warnings": [cause]})
 
 
@@ -200,9 +202,19 @@ def _own_batch(tx: Transaction, run: Run, policy: Policy) -> Any:
     return batch
 
 
+def _keep_deadline(tx: Transaction, run: Run) -> None:
+    """Before the snapshot, which could not change entries that workers are changing."""
+    if run.deadline_at and tx.now >= run.deadline_at:
+        _stop_screening(tx, run)
+
+
+def _stop_screening(tx: Transaction, run: Run) -> None:
+    if _is_screening(tx, run):
+        close_batch(tx, run.batch_id, "cancelled")
+
+
 def _finish(tx: Transaction, run: Run) -> None:
-    overdue = run.deadline_at and tx.now >= run.deadline_at
-    if overdue or not _is_screening(tx, run):
+    if not _is_screening(tx, run):
         summary, lists = take_snapshot(tx, run)
         _end(tx, run, "partial" if summary["warnings"] else "done", summary, lists)
 
@@ -213,8 +225,6 @@ def _is_screening(tx: Transaction, run: Run) -> bool:
 
 
 def _end(tx: Transaction, run: Run, state: str, summary: Fields, lists: Any = None) -> None:
-    if _is_screening(tx, run):
-        close_batch(tx, run.batch_id, "cancelled")
     key = tx.key(run.id)
     sealed = {"summary": key.seal(summary, "run summary"), "lists": key.seal(lists, "run lists")}
     ended = update(runs).where(runs.c.id == run.id).values(state=state, ended_at=tx.now, **sealed)

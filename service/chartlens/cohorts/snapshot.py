@@ -1,13 +1,16 @@
 """A run's result, fixed when the run ends: each patient's verdict, the lists and the funnel."""
 
 import datetime as dt
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, true
 
+from chartlens.actors import SCHEDULER
 from chartlens.messages import Fields
+from chartlens.store import queue
 from chartlens.store.database import Transaction
 from chartlens.store.patients import person_ids
 from chartlens.store.tables import batches, entries, run_patients, runs
@@ -108,7 +111,7 @@ def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUI
     }
     tally, considered = charts.tally, sum(map(len, ranked.values()))
     notes = {name: tally.notes[name] for name in NOTE_COUNTS}
-    nameless = _nameless(tx, previous.filed_at if previous else None)
+    sent, nameless = _sent(tx, previous.filed_at if previous else None)
     own = (entries.c.batch_id == run.batch_id) & (entries.c.state == "answered")
     summary = {
         "version": plan.cohort.version,
@@ -120,7 +123,7 @@ def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUI
         "counts": {name: len(people) for name, people in lists.items()},
         "funnel": {
             "notes": {"received": sum(notes.values()), **notes},
-            "received_last_day": tally.last_day.total(),
+            "sent": sent,
             "screened_by_run": tx.execute(select(func.count()).where(own)).scalar(),
             "patients": {"considered": considered, **tally.patients},
             "steps": left,
@@ -167,13 +170,21 @@ def _detail(chart: Chart, verdict: Value, findings: Sequence[Finding]) -> Fields
     }
 
 
-def _nameless(tx: Transaction, since: dt.datetime | None) -> int:
-    """Rows that failed and name no patient."""
-    failed = (
-        select(func.count()).select_from(entries).join(batches, batches.c.id == entries.c.key_id)
+def _sent(tx: Transaction, since: dt.datetime | None) -> tuple[Counter[str], int]:
+    """Every row of the batches since then by its state, and the failed ones with no patient."""
+    nameless = (entries.c.key_id == batches.c.id).label("nameless")
+    query = (
+        select(entries.c.state, nameless, func.count())
+        .join(batches, batches.c.id == entries.c.batch_id)
+        .where(batches.c.submitter != SCHEDULER.name)
+        .where(batches.c.last_part_at > since if since else true())
+        .group_by(entries.c.state, "nameless")
     )
-    recent = [batches.c.last_part_at > since] if since else []
-    return tx.execute(failed.where(entries.c.state == "failed", *recent)).scalar_one()
+    states, lost = Counter[str](), 0
+    for state, unnamed, count in tx.execute(query):
+        states["pending" if state in queue.PENDING else state] += count
+        lost += count * (unnamed and state == "failed")
+    return states, lost
 
 
 def _warnings(plan: Plan, tally: Tally, considered: int, nameless: int) -> list[str]:

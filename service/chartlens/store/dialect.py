@@ -36,12 +36,14 @@ class Lock(IntEnum):
 def connect(url: URL) -> Engine:
     # hide_parameters keeps bound values out of error messages.
     if url.get_backend_name() != "sqlite":
-        return create_engine(
+        engine = create_engine(
             url.set(drivername="postgresql+psycopg"),
             hide_parameters=True,
             pool_pre_ping=True,
             connect_args={"connect_timeout": 10},
         )
+        event.listen(engine, "before_cursor_execute", _in_binary)
+        return engine
     engine = create_engine(
         url,
         hide_parameters=True,
@@ -174,6 +176,11 @@ def make_append_only(connection: Connection, table: str) -> None:
         ]
     for statement in statements:
         connection.exec_driver_sql(statement)
+
+
+def _in_binary(_connection: Any, cursor: Any, *_: Any) -> None:
+    """As text, ciphertext travels as hexadecimal."""
+    cursor.format = 1
 
 
 def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
-CPU_ROWS = 512  # as fast as more, and bounds the widest activations
+CPU_VALUES = 2**20  # of a chunk's input: as fast as more, and it bounds the widest activations
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def lean_feed_forward(blocks: Sequence[Any], leaves: torch.Tensor) -> Iterator[N
 
 
 def _in_chunks(forward: Forward, hidden: torch.Tensor) -> torch.Tensor:
-    if (count := -(-hidden.shape[1] // CPU_ROWS)) == 1:
+    if (count := -(-hidden.numel() // CPU_VALUES)) == 1:
         return forward(hidden)
     return torch.cat([forward(chunk) for chunk in hidden.tensor_split(count, dim=1)], dim=1)
 
