@@ -6,8 +6,8 @@ from dataclasses import replace
 from pydantic_core import from_json, to_json
 
 from chartlens.cohorts.runs import advance_runs
-from chartlens.jobs.batches import conclude_batches
 from chartlens.jobs.embedded import file_batch, local_actor
+from chartlens.jobs.status import conclude_batches
 from chartlens.messages import Download
 from chartlens.operations import OPERATIONS, request_type
 from chartlens.policy.loading import named_policy

@@ -11,14 +11,14 @@ from .actors import Actor
 from .audit import bundle, fairness, search
 from .audit.exports import export_records
 from .cohorts import exports, facts, lists, notes, review, runs, schedules
-from .jobs import approvals, batches
+from .jobs import approvals, status
 from .lifecycle import erasure, marks
 from .messages import Request
 from .store.database import Store
 
 Operation = Callable[[Store, Actor, Any], Any]
 OPERATIONS: dict[str, Operation] = {
-    "batches/list": batches.list_batches,
+    "batches/list": status.list_batches,
     "cohorts/list": lists.list_cohorts,
     "cohorts/run": runs.request_run,
     "cohorts/runs": lists.list_runs,

@@ -11,9 +11,10 @@ import structlog
 from .audit.sealer import seal
 from .cohorts.runs import advance_runs
 from .cohorts.schedules import start_due_runs
-from .jobs.batches import conclude_batches, expire_batches
+from .jobs.batches import expire_batches
 from .jobs.drop import collect
 from .jobs.notices import send_notices
+from .jobs.status import conclude_batches
 from .lifecycle.retention import apply_retention
 from .settings import Settings
 from .store import queue

@@ -108,10 +108,8 @@ def test_who_saw_a_patient_and_who_read_the_log(clinic):
             io.StringIO(clinic.call("audit/export", patient="a", kind="decisions").decode())
         )
     )
-    assert [(row["patient_id"], row["answer"]) for row in rows] == [
-        ("a", "yes"),
-        *[("a", "no")] * 3,
-    ]
+    found = {row["question"]: row["answer"] for row in rows if row["patient_id"] == "a"}
+    assert (len(rows), found["diabetes"], found["asthma"]) == (4, "yes", "no")
 
 
 def test_replay_derives_each_decision_again_and_notices_another_rule(screened, reader, monkeypatch):

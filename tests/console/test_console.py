@@ -100,7 +100,9 @@ def test_a_coordinator_signs_in_and_reviews_by_keyboard(site, page):
     assert "p1,in,added" in download.value.path().read_text()
     page.keyboard.press("r")
     expect(page.locator(".note")).to_contain_text(MARKUP)
-    expect(page.locator("mark").first).to_have_text("Maybe Diabetes.")
+    (doubt,) = site.rows("review", "queue", "study")[0]["answers"]
+    text = site.rows("audit", "note", doubt["version"], "--reason", "A test")[0]["text"]
+    expect(page.locator("mark")).to_have_text([text[a:b] for a, b in sorted(doubt["evidence"])])
     expect(page.locator("form h2")).to_have_text(f"Patient p{MARKUP}")
     page.wait_for_load_state()
     page.keyboard.press("y")

@@ -115,7 +115,8 @@ def test_a_run_resumes_and_a_finished_one_never_loads_the_weights(session, tiny_
     with embedding.register_forward_hook(lambda _, ids, __: passes.append(ids[0].numel())):
         session.sheet(POLICY, labelled(12))
     unread = [session.prompts(POLICY, c).asked["0"].ids.values() for c in labelled(12)[5:]]
-    assert passes == [len(build_tree([ids for own in unread for ids in own]).tokens)]
+    preamble = len(session.reader.setup(POLICY).preamble)
+    assert passes == [sum(len(build_tree(list(own)).tokens) - preamble for own in unread)]
     first = fixed_choice.report(session, POLICY, labelled(12))
     fresh = Reader(str(tiny_folder), "float32")
     assert fixed_choice.report(replace(session, reader=fresh), POLICY, labelled(12)) == first

@@ -7,8 +7,9 @@ from sqlalchemy import func, select, text
 from sqlalchemy.exc import OperationalError
 
 from chartlens.jobs import work
-from chartlens.jobs.batches import batch_status, cancel_batch
+from chartlens.jobs.batches import cancel_batch
 from chartlens.jobs.embedded import file_batch, local_actor
+from chartlens.jobs.status import batch_status
 from chartlens.policy.loading import with_questions
 from chartlens.policy.settings import WindowSettings
 from chartlens.store import queue

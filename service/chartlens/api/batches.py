@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from chartlens.errors import InputError
 from chartlens.jobs import batches, parts
 from chartlens.jobs.results import Paging, results_page
+from chartlens.jobs.status import batch_status
 from chartlens.vault.envelope import MAX_ENVELOPE_BYTES, TOO_LARGE
 
 from .service import Caller, TheService
@@ -48,7 +49,7 @@ def create_batch(service: TheService, actor: Caller, request: batches.BatchReque
     policy = request.find_policy(service.store)
     with service.store.write() as tx:
         batch, new = batches.create_batch(tx, actor, request, policy)
-    return JSONResponse(batches.batch_status(service.store, actor, batch.id), 201 if new else 200)
+    return JSONResponse(batch_status(service.store, actor, batch.id), 201 if new else 200)
 
 
 @router.put("/batches/{batch_id}/parts/{number}", status_code=201, openapi_extra=JWE_BODY)
@@ -72,7 +73,7 @@ def submit(service: TheService, actor: Caller, envelope: Envelope) -> JSONRespon
 @router.get("/batches/{batch_id}")
 def status(service: TheService, actor: Caller, batch_id: UUID) -> dict[str, Any]:
     """Its state, counts and drift."""
-    return batches.batch_status(service.store, actor, batch_id)
+    return batch_status(service.store, actor, batch_id)
 
 
 @router.get("/batches/{batch_id}/results")
@@ -91,7 +92,7 @@ def errors(service: TheService, actor: Caller, batch_id: UUID, paging: Page) -> 
 def cancel(service: TheService, actor: Caller, batch_id: UUID) -> dict[str, Any]:
     """Skip what is not screened yet."""
     batches.cancel_batch(service.store, actor, batch_id)
-    return batches.batch_status(service.store, actor, batch_id)
+    return batch_status(service.store, actor, batch_id)
 
 
 def _receipt(service: TheService, batch_id: UUID, number: int, new: bool) -> JSONResponse:

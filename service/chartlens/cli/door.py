@@ -72,8 +72,9 @@ def door(embedded: bool, *, create: bool = False, direct: bool = False) -> Itera
 def tidy(store: "Store", settings: "Settings") -> None:
     """What the service's scheduler would do."""
     from chartlens.audit.sealer import seal
-    from chartlens.jobs.batches import conclude_batches, expire_batches
+    from chartlens.jobs.batches import expire_batches
     from chartlens.jobs.notices import send_notices
+    from chartlens.jobs.status import conclude_batches
     from chartlens.lifecycle.retention import apply_retention
 
     expire_batches(store, timedelta(days=settings.text_days), "accepted")  # a killed run left them

@@ -49,8 +49,8 @@ def work_through(
     store: "Store", reader: "Reader", settings: "Settings", batch_id: UUID
 ) -> dict[str, Any]:
     """Screen a batch in this process. Gives its status."""
-    from chartlens.jobs.batches import batch_status
     from chartlens.jobs.embedded import local_actor
+    from chartlens.jobs.status import batch_status
     from chartlens.logs import configure_logging
     from chartlens_workers.screening import Screener
 

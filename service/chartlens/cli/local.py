@@ -26,8 +26,8 @@ def notes(
     out: options.Out = None,
 ) -> None:
     """Show each note as it would be screened, as JSON Lines. Needs no model and stores nothing."""
-    from chartlens.jobs.batches import batch_status
     from chartlens.jobs.embedded import file_batch, local_actor, note_rows
+    from chartlens.jobs.status import batch_status
     from chartlens.settings import load_settings
     from chartlens.store.opening import scratch_store
 

@@ -6,16 +6,14 @@ from uuid import UUID, uuid4
 
 import structlog
 from pydantic import Field
-from sqlalchemy import exists, func, select, update
+from sqlalchemy import func, select, update
 from sqlalchemy.exc import OperationalError
 
 from chartlens.actors import SCHEDULER, Actor
 from chartlens.audit.records import write_record
 from chartlens.errors import ConflictError, InputError, UnavailableError
-from chartlens.intake.records import Note, NoteId, PatientId
 from chartlens.jobs.approvals import require_approval
-from chartlens.jobs.batches import BatchRequest, close_batch, create_batch, set_state
-from chartlens.jobs.filing import entry_row
+from chartlens.jobs.batches import close_batch
 from chartlens.jobs.notices import announce
 from chartlens.logs import describe
 from chartlens.messages import Fields, Request
@@ -24,26 +22,20 @@ from chartlens.store import queue
 from chartlens.store.answers import current_model
 from chartlens.store.database import Store, Transaction
 from chartlens.store.dialect import Lock
-from chartlens.store.notes import version_fields
-from chartlens.store.patients import marked, people_of
 from chartlens.store.policies import save_document
 from chartlens.store.tables import (
     answers,
-    batch_parts,
     batches,
     entries,
-    note_texts,
-    note_versions,
-    patients,
     runs,
 )
 
+from .catching_up import queue_unanswered
 from .definition import Cohort, named_cohort
 from .plan import Plan, Run
 from .snapshot import describe_run, take_snapshot
 
 ACTIVE = ("waiting", "screening")
-CHUNK = 2000
 log = structlog.get_logger()
 
 
@@ -163,43 +155,7 @@ def _file_unanswered(tx: Transaction, run: Run) -> None:
         "since_serial": tx.execute(select(func.max(answers.c.serial))).scalar() or 0,
     }
     this = update(runs).where(runs.c.id == run.id)
-    plan = Plan.of(tx, tx.execute(this.values(started).returning(runs)).one())
-    version = note_versions.c
-    wanted = (
-        select(*version["id", "key_id", "sealed"], patients.c.person_id)
-        .join(patients, patients.c.id == version.key_id)
-        .join(note_texts, note_texts.c.version_id == version.id)
-        .where(version.withdrawn.is_(None), plan.unanswered(tx))
-    )
-    if run.cutoff_at:  # a note that another batch is still to screen is not queued twice
-        queued = (entries.c.version_id == version.id) & entries.c.state.in_(queue.PENDING)
-        wanted = wanted.where(~exists().where(queued))
-    found, opted_out, batch = tx.execute(wanted).all(), marked(tx, "opt_out"), None
-    for start in range(0, len(found), CHUNK):
-        chunk = [row for row in found[start : start + CHUNK] if row.person_id not in opted_out]
-        tx.load_keys(row.key_id for row in chunk)
-        people, rows = people_of(tx, (row.key_id for row in chunk)), []
-        for position, row in enumerate(chunk, start + 1):
-            if plan.admits(fields := version_fields(tx, row)):
-                batch = batch or _own_batch(tx, run, plan.policy)
-                note = Note(
-                    "a stored note",
-                    NoteId(fields["source"], fields["note_id"]),
-                    PatientId("", people[row.key_id].name),
-                    date=fields["date"] and dt.date.fromisoformat(fields["date"]),
-                )
-                rows.append(entry_row(tx, batch, position, note, row.key_id, row.id))
-        tx.insert(entries, [row | {"state": "queued"} for row in rows])
-        tx.forget_keys()
-
-
-def _own_batch(tx: Transaction, run: Run, policy: Policy) -> Any:
-    request = BatchRequest(reference=f"run {run.id}", policy=policy.name)
-    batch, _ = create_batch(tx, SCHEDULER, request, policy)
-    tx.insert(batch_parts, [{"batch_id": batch.id, "number": 1, "content_mac": b""}])
-    set_state(tx, batch.id, "accepted")
-    tx.execute(update(runs).where(runs.c.id == run.id).values(batch_id=batch.id))
-    return batch
+    queue_unanswered(tx, run, Plan.of(tx, tx.execute(this.values(started).returning(runs)).one()))
 
 
 def _keep_deadline(tx: Transaction, run: Run) -> None:

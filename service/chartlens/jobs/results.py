@@ -20,8 +20,9 @@ from chartlens.store.patients import Person, people_of
 from chartlens.store.queue import Entry
 from chartlens.store.tables import entries
 
-from .batches import OUTCOMES, REASON, STATE, visible_batch
+from .batches import visible_batch
 from .filing import note_of
+from .status import OUTCOMES, REASON, STATE
 from .work import texts_and_dates
 
 Fields = dict[str, Any]

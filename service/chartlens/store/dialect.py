@@ -178,9 +178,10 @@ def make_append_only(connection: Connection, table: str) -> None:
         connection.exec_driver_sql(statement)
 
 
-def _in_binary(_connection: Any, cursor: Any, *_: Any) -> None:
-    """As text, ciphertext travels as hexadecimal."""
-    cursor.format = 1
+def _in_binary(_connection: Any, cursor: Any, statement: str, *_: Any) -> None:
+    """As text, a record's body would travel as hexadecimal."""
+    if "audit_records.body" in statement:
+        cursor.format = 1
 
 
 def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
