@@ -177,12 +177,12 @@ def test_facts_and_merges_count_for_the_whole_person(clinic):
     clinic.send(a1="Has diabetes.", b1="Has diabetes.", z1="Feels well.")
     person = {"sex": "female", "birth_date": "1970-01-01"}
     rows = [
-        {"patient_id": "a", "date": "2030-03-01", "values": {"egfr": 60}, **person},
+        {"patient_id": "a", "date": "2030-03-01", "values": {"eGFR": 60}, **person},
         {"patient_id": "a", "date": "2030-01-01", "values": {"egfr": 10}},
         {"patient_id": "b", "date": "2029-01-01", "values": {"egfr": 60}, **person},
     ]
     clinic.call("facts/load", rows=rows)
-    clinic.run()
+    assert clinic.run()["funnel"]["facts"] == {"egfr": 2}
     assert clinic.lists() == ("a", "b", "a", "")
     clinic.send(Patient((PatientId("", "z"), PatientId("", "a"))))
     clinic.run()

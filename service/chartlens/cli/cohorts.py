@@ -154,6 +154,9 @@ def facts(
 def exit_for_run(ended: dict[str, Any]) -> None:
     for warning in ended["warnings"]:
         say(f"The run of {ended['cohort']} is {ended['state']}: {printable(warning)}.")
+    for fact, count in ended.get("funnel", {}).get("facts", {}).items():
+        if not count:
+            say(f"No patient has the fact {fact}; `chartlens cohort facts` loads it.")
     if "unvalidated" in ended.get("validation", ()):
         say("Some answers are unvalidated: no labels have measured this model and prompt.")
     if ended["state"] != "done":

@@ -41,6 +41,7 @@ class Tally:
     notes: Counter[str] = field(default_factory=Counter)
     patients: Counter[str] = field(default_factory=Counter)
     last_day: Counter[str] = field(default_factory=Counter)  # notes received, by source
+    facts: Counter[str] = field(default_factory=Counter)  # patients who have each
     validations: set[str] = field(default_factory=set)
 
 
@@ -84,6 +85,7 @@ class Charts:
             for note in chart.notes:
                 tally.notes["screened" if len(note.answers) == wanted else note.lacking] += 1
         found = [charts[person] for person in willing if person in charts and charts[person].notes]
+        tally.facts.update(name for chart in found for name in chart.facts)
         tally.patients["opted_out"] += len(people) - len(willing)
         tally.patients["without_notes"] += len(willing) - len(found)
         return found

@@ -52,7 +52,7 @@ def load_facts(store: Store, actor: Actor, request: FactRows) -> Fields:
         for identifier, row in rows:
             for name, value in row.values.items():
                 own = known[patient_of[identifier]]
-                earlier = own.get(name, ("", None))[1]
+                earlier = own.get(name := name.casefold(), ("", None))[1]
                 if not (earlier and row.date and earlier > row.date):
                     own[name] = value if isinstance(value, str) else f"{value:.15g}", row.date
         sealed = [{"patient_id": p, "sealed": tx.key(p).seal(o, "facts")} for p, o in known.items()]

@@ -118,7 +118,7 @@ class Judge:
                 return None, ""
             years = age_on(self._date, chart.birth_date)
             return criterion.age.holds(years), f"{years} years"
-        value, date = chart.facts.get(criterion.fact or "", ("", None))
+        value, date = chart.facts.get((criterion.fact or "").casefold(), ("", None))
         if not value or (recent := self._is_recent(criterion, date)) is False:
             return None, ""
         if recent is None:

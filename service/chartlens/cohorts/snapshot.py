@@ -126,6 +126,7 @@ def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUI
             "sent": sent,
             "screened_by_run": tx.execute(select(func.count()).where(own)).scalar(),
             "patients": {"considered": considered, **tally.patients},
+            "facts": {c.fact: tally.facts[c.fact.casefold()] for c in plan.cohort.leaves if c.fact},
             "steps": left,
         },
         "validation": sorted(tally.validations),

@@ -41,11 +41,12 @@ def read(data: bytes, options: ReadOptions) -> Iterator[dict[str, Any]]:
         except InputError as error:
             raise InputError(f"row {number}: {error}") from None
         values = {name: _value(cells[at]) for at, name in names.items() if at < len(cells)}
-        yield days | {
-            "patient_id": str(identity.patient_id(options, own["patient_id"])),
+        stated = days | {
             "sex": codes.sex(own.get("sex", "")),
             "values": {name: value for name, value in values.items() if value},
         }
+        if any(stated.values()):
+            yield stated | {"patient_id": str(identity.patient_id(options, own["patient_id"]))}
 
 
 def _header(lines: list[str], options: ReadOptions) -> tuple[int, str, list[str], dict[str, int]]:
