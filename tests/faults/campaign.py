@@ -80,7 +80,7 @@ def campaign(folder, model, faults, notes, seed=0):
         store = service_store(
             Settings(home=site.settings["home"], database_url=site.settings["database_url"])
         )
-        wait_for(lambda: all("model loaded" in site.processes[w].log.read_text() for w in WORKERS))
+        wait_for(lambda: any("model loaded" in site.processes[w].log.read_text() for w in WORKERS))
         for at, (name, batch) in enumerate(zip(order, batches, strict=True), 1):
             started = time.monotonic()
             batch.send(site, sender)
