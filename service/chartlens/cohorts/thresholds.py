@@ -19,6 +19,7 @@ Words = Annotated[tuple[Name, ...], Field(max_length=50)]
 
 _NUMBER = (
     r"(?<![\w./])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,9}(?:[.,]\d{1,6})?|\.\d{1,6})(?![\d/]|[.,]\d)"
+    r"(?![\s-]?(?:hour|hr|day|week|wk|month|mo|year|yr)s?\b)"
 )
 _LESS, _MORE = (
     r"[<≤]=?|less than|below|under|at most",
@@ -34,6 +35,7 @@ _LATER = re.compile(
 # The number may be a plan, a change, a normal range, or somebody else's.
 _HEDGE = re.compile(
     r"\b(?:if|unless|until|should|goal|target|reference|not|by \d+|right ventric\w+|RV|family|"
+    r"(?:improved|increased|decreased|declined|dropped|fell|rose) \d+|"
     r"mother|father|brother|sister|son|daughter|wife|husband|donor)\b",
     re.IGNORECASE,
 )
