@@ -10,11 +10,11 @@ import httpx
 
 from .errors import ChartlensError, SetupError, UnavailableError
 from .intake.wire import CONTENT_TYPE
+from .messages import Fields
 from .settings import Settings, is_private
 from .vault.envelope import PartHeader, seal_part
 
 PAUSES = (1, 2, 4, 8)  # seconds between tries
-Fields = dict[str, Any]
 
 
 class Client:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import func, select
 
-from .cohorts.snapshot import describe_run, latest_run
+from .cohorts.snapshot import ENDED, describe_run, latest_run
 from .store.database import Store, Transaction
 from .store.tables import (
     audit_records,
@@ -18,7 +18,6 @@ from .store.tables import (
 )
 
 STALL = timedelta(minutes=15)
-ENDED = ("done", "partial", "failed")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from sqlalchemy import select
 
-from chartlens.vitals import ENDED, vitals
+from chartlens.cohorts.snapshot import ENDED
+from chartlens.vitals import vitals
 
 from .service import Caller, TheService
 

@@ -17,7 +17,7 @@ from chartlens.store.tables import audit_leaves, audit_records, unsealed_records
 
 from .checkpoint import Signer, claimed_size
 from .proofs import Tree
-from .records import records_of_kind, write_record
+from .records import records_of_kind, restore_summary, write_record
 from .sealer import last_checkpoint
 from .search import Filters, conditions
 from .verify import verify
@@ -47,7 +47,7 @@ def log_state(store: Store, actor: Actor, _request: Request) -> Fields:
             "unsealed": tx.execute(select(func.count()).select_from(unsealed_records)).scalar(),
             "checkpoint": last and last.note,
             "public_keys": Signer(tx.keyring.signing_keys).public_keys,
-            "restores": [{k: own[k] for k in ("time", "epoch", "lost")} for own, _ in restores],
+            "restores": [restore_summary(header) for header, _ in restores],
         }
 
 

@@ -125,6 +125,11 @@ def records_of_kind(tx: Transaction, *kinds: Kind) -> Iterator[tuple[Header, dic
     return (open_record(tx, row) for rows in tx.stream(query, 500) for row in rows)
 
 
+def restore_summary(header: Header) -> dict[str, Any]:
+    """Of a `log.restored` record: when it was, and which positions it lost."""
+    return {name: header[name] for name in ("time", "epoch", "lost")}
+
+
 def open_record(tx: Transaction, row: Any) -> tuple[Header, dict[str, Any]]:
     header = checked_header(tx, row)
     return header, open_body(tx, header, row.body)

@@ -31,7 +31,15 @@ from . import witness
 from .checkpoint import Signer, claimed_size
 from .merkle import Frontier
 from .mirrors import check_mirrors
-from .records import Header, decision_rows, leaf_of, patient_rows, records_of_kind, search_columns
+from .records import (
+    Header,
+    decision_rows,
+    leaf_of,
+    patient_rows,
+    records_of_kind,
+    restore_summary,
+    search_columns,
+)
 
 CHUNK = 250
 MAX_PROBLEMS = 50
@@ -75,7 +83,7 @@ def verify(store: Store) -> Report:
 def _check_copies(store: Store, tx: Transaction, end: int, report: Report) -> Iterator[str]:
     """What a recorded restore lost is accounted for."""
     restores = [header for header, _ in records_of_kind(tx, "log.restored")]
-    report.restores = [{k: header[k] for k in ("time", "epoch", "lost")} for header in restores]
+    report.restores = list(map(restore_summary, restores))
     start = max((header["witnessed"] for header in restores), default=0)
     copies = (
         one for one in witness.items(store.checkpoint_file, start, end) if isinstance(one, str)

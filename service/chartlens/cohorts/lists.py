@@ -19,10 +19,10 @@ from chartlens.store.tables import run_patients, runs
 from .definition import cohort_files
 from .plan import Run, cohort_of
 from .runs import ACTIVE
-from .snapshot import FINISHED, LISTS, describe_run, latest_run, lists_of
+from .snapshot import ENDED, FINISHED, LISTS, describe_run, latest_run, lists_of
 
 ListName = Literal["members", "undecided", "added", "removed", "out"]
-STATES = (*ACTIVE, *FINISHED, "failed")
+STATES = (*ACTIVE, *ENDED)
 PAGE = 500  # the most patients that one record of a disclosure names
 
 
@@ -106,7 +106,7 @@ def finished_run(tx: Transaction, actor: Actor, request: OfCohort) -> Run:
         this = select(runs).where(runs.c.id == request.run, runs.c.cohort == request.cohort)
         run = tx.execute(this).first()
     else:
-        run = latest_run(tx, request.cohort, (*FINISHED, "failed"))
+        run = latest_run(tx, request.cohort, ENDED)
     if run is None:
         raise NotFoundError("the cohort has no such run, or none has ended yet")
     if run.state not in FINISHED:

@@ -26,7 +26,6 @@ from chartlens.store.policies import save_document
 from chartlens.store.tables import (
     answers,
     batches,
-    entries,
     runs,
 )
 
@@ -165,19 +164,14 @@ def _keep_deadline(tx: Transaction, run: Run) -> None:
 
 
 def _stop_screening(tx: Transaction, run: Run) -> None:
-    if _is_screening(tx, run):
+    if queue.has_pending(tx, run.batch_id):
         close_batch(tx, run.batch_id, "cancelled")
 
 
 def _finish(tx: Transaction, run: Run) -> None:
-    if not _is_screening(tx, run):
+    if not queue.has_pending(tx, run.batch_id):
         summary, lists = take_snapshot(tx, run)
         _end(tx, run, "partial" if summary["warnings"] else "done", summary, lists)
-
-
-def _is_screening(tx: Transaction, run: Run) -> bool:
-    pending = (entries.c.batch_id == run.batch_id) & entries.c.state.in_(queue.PENDING)
-    return tx.execute(select(entries.c.id).where(pending).limit(1)).first() is not None
 
 
 def _end(tx: Transaction, run: Run, state: str, summary: Fields, lists: Any = None) -> None:

@@ -20,7 +20,8 @@ from .logic import Chart, ChartNote, Finding, Judge, Value, all_hold
 from .plan import Plan, Run
 
 LISTS = ("members", "undecided", "added", "removed")
-FINISHED = ("done", "partial")
+FINISHED = ("done", "partial")  # with lists
+ENDED = (*FINISHED, "failed")
 VERDICTS: dict[Value, str] = {True: "in", False: "out", None: "undecided"}
 WORDS: dict[Value, str] = {True: "yes", False: "no", None: "unknown"}
 NOTE_COUNTS = ("withdrawn", "skipped", "failed", "pending", "expired", "screened")

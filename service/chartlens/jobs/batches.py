@@ -117,10 +117,7 @@ def cancel_batch(store: Store, actor: Actor, batch_id: UUID) -> None:
     with store.write() as tx:
         tx.lock(Lock.INTAKE)
         batch = visible_batch(tx, actor, batch_id, "admin")
-        pending = select(entries.c.id).where(
-            entries.c.batch_id == batch_id, entries.c.state.in_(queue.PENDING)
-        )
-        if batch.state == "receiving" or tx.execute(pending.limit(1)).first():
+        if batch.state == "receiving" or queue.has_pending(tx, batch_id):
             close_batch(tx, batch_id, "cancelled")
             write_record(tx, "batch.cancelled", actor.name, {}, batch=batch_id)
 

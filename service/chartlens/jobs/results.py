@@ -5,7 +5,6 @@ from datetime import date
 from typing import Any
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
 from chartlens.actors import Actor
@@ -14,6 +13,7 @@ from chartlens.audit.screening import answer_rows
 from chartlens.errors import TamperedError
 from chartlens.intake.life import REASONS
 from chartlens.intake.records import Note
+from chartlens.messages import Fields, Paged
 from chartlens.store import queue
 from chartlens.store.database import Store, Transaction
 from chartlens.store.patients import Person, people_of
@@ -25,16 +25,13 @@ from .filing import note_of
 from .status import OUTCOMES, REASON, STATE
 from .work import texts_and_dates
 
-Fields = dict[str, Any]
 # From a note's text and date, what to add to each reading, by question, window and variant.
 Tracer = Callable[[str, date | None], Mapping[tuple[str, int, str], Fields]]
 
 
-class Paging(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Paging(Paged):
+    """`limit` counts notes, not rows."""
 
-    after: int = Field(default=0, ge=0, lt=2**63, description="The previous page's `next`.")
-    limit: int = Field(default=50, ge=1, le=500, description="Notes, not rows.")
     readings: bool = True
 
 
@@ -52,8 +49,7 @@ def results_page(
         visible_batch(tx, actor, batch_id, "analyst")
         unfinished = entries.c.state.in_(queue.PENDING)
         # Asked first: a note that ends between the two queries must not be missed unannounced.
-        waiting = select(entries.c.id).where(entries.c.batch_id == batch_id, unfinished)
-        pending = tx.execute(waiting.limit(1)).first() is not None
+        pending = queue.has_pending(tx, batch_id)
         wanted = STATE.in_(["skipped", "failed"]) if errors_only else ~unfinished
         page = described_entries(tx, batch_id, paging.after, paging.limit, wanted)
         records = {r.serial: r for r in records_at(tx, (own.record_serial for own, _ in page))}

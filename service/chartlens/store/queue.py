@@ -125,6 +125,13 @@ def is_full(tx: Transaction, priority: int, most: int) -> bool:
     return tx.execute(ahead.offset(most - 1).limit(1)).first() is not None
 
 
+def has_pending(tx: Transaction, batch_id: UUID) -> bool:
+    pending = select(entries.c.id).where(
+        entries.c.batch_id == batch_id, entries.c.state.in_(PENDING)
+    )
+    return tx.execute(pending.limit(1)).first() is not None
+
+
 def has_work(tx: Transaction) -> bool:
     queued = select(entries.c.id).where(entries.c.state == "queued")
     return tx.execute(queued.limit(1)).first() is not None
