@@ -159,8 +159,10 @@ def check_for_leaks(site, batch):
     ]
     assert b"note.screened" in dump and b"chartlens_notes_queued 0" in metrics
     assert {"pg_wal", "appendonlydir"} <= {path.parent.name for path in files}
-    spellings = [MARKER.encode(), MARKER.encode().hex().encode(), site.settings["token"].encode()]
-    spellings += [base64.b64encode(MARKER[at:].encode())[:8] for at in range(3)]
+    spellings = []
+    for secret in (MARKER.encode(), site.settings["token"].encode()):
+        spellings += [secret, secret.hex().encode()]
+        spellings += [base64.b64encode(secret[at:])[:8] for at in range(3)]
     for name, content in (("dump", dump), ("metrics", metrics), *((path, None) for path in files)):
         content = content or (name.read_bytes() if name.exists() else b"")
         assert not any(spelling in content for spelling in spellings), name

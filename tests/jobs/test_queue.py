@@ -83,7 +83,8 @@ def test_there_is_no_answer_without_its_audit_record(store, reader):
         drain(store, reader)
     with store.read() as tx:
         assert tx.execute(select(func.count()).select_from(answers)).scalar() == 0
-    assert counts(store, batch)["answered"] == 0
+    found = counts(store, batch)  # PostgreSQL's error counts as an attempt, and SQLite's does not
+    assert (found["answered"], found["pending" if store.embedded else "failed"]) == (0, 1)
 
 
 def test_an_urgent_batch_overtakes_a_backfill(store):
