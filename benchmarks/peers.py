@@ -20,6 +20,7 @@ from statistics import median
 import numpy as np
 import torch
 import transformers
+from more_itertools import chunked
 
 from benchmarks.workload import LONG_BRANCHES, POLICY, Work, visit_notes, work_on
 from chartlens_workers.engine.int8 import Int8Linear, has_int8
@@ -59,7 +60,7 @@ def reused_cache(model, work):
     shared = min(shared_length(prompts[0], prompt) for prompt in prompts)
     start = model.get_decoder()(on([prompts[0][:shared]]), use_cache=True).cache
     margins = []
-    for batch in (prompts[at : at + size] for at in range(0, len(prompts), size)):
+    for batch in chunked(prompts, size):
         fork, cache = min(shared_length(batch[0], prompt) for prompt in batch), copy.deepcopy(start)
         model.get_decoder()(on([batch[0][shared:fork]]), cache=cache)
         cache.batch_repeat_interleave(len(batch))

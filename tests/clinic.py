@@ -9,7 +9,7 @@ from chartlens.cohorts.runs import advance_runs
 from chartlens.jobs.embedded import file_batch, local_actor
 from chartlens.jobs.status import conclude_batches
 from chartlens.messages import Download
-from chartlens.operations import OPERATIONS, request_type
+from chartlens.operations import perform
 from chartlens.policy.loading import named_policy
 from tests.batches import drain, note
 from tests.wired import write_site
@@ -27,8 +27,7 @@ class Clinic:
         return self.now
 
     def call(self, path, actor=None, /, **fields):
-        operation = OPERATIONS[path]
-        result = operation(self.store, actor or local_actor(), request_type(operation)(**fields))
+        result = perform(path, self.store, actor or local_actor(), fields)
         return (
             b"".join(result.chunks) if isinstance(result, Download) else from_json(to_json(result))
         )

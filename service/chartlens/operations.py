@@ -13,7 +13,7 @@ from .audit.exports import export_records
 from .cohorts import exports, facts, lists, notes, review, runs, schedules
 from .jobs import approvals, status
 from .lifecycle import erasure, marks
-from .messages import Request
+from .messages import Fields, Request, validated
 from .store.database import Store
 
 Operation = Callable[[Store, Actor, Any], Any]
@@ -49,3 +49,8 @@ OPERATIONS: dict[str, Operation] = {
 def request_type(operation: Operation) -> type[Request]:
     kind: type[Request] = list(get_type_hints(operation).values())[2]
     return kind
+
+
+def perform(path: str, store: Store, actor: Actor, fields: Fields) -> Any:
+    operation = OPERATIONS[path]
+    return operation(store, actor, validated(request_type(operation), fields))

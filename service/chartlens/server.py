@@ -34,7 +34,12 @@ def application(service: Service, *, scheduler: bool) -> Starlette:
 
 
 def serve(
-    service: Service, host: str, port: int, *, scheduler: bool, ready: Callable[[], object] = int
+    service: Service,
+    host: str,
+    port: int,
+    *,
+    scheduler: bool,
+    ready: Callable[[], object] = lambda: None,
 ) -> None:
     settings = service.settings
     if not (settings.tls_cert or is_loopback(host)):

@@ -116,11 +116,11 @@ def test_replay_derives_each_decision_again_and_notices_another_rule(screened, r
     with screened.store.read() as tx:
         records = list(replay(tx, Filters()))
         assert [record.problems for record in records] == [[]] * 20
-        assert reread(tx, reader, records[0]) == []
+        assert reread(reader, tx, records[0]) == []
         first, second = (record.body["answers"][0] for record in records[:2])
         first["readings"] = second["readings"]
-        assert "a margin is" in reread(tx, reader, records[0])[0]
-        assert reread(tx, screened.reader, records[0]) is None
+        assert "a margin is" in reread(reader, tx, records[0])[0]
+        assert reread(screened.reader, tx, records[0]) is None
         monkeypatch.setattr(answer, "_reviewed", lambda verdict, *_: replace(verdict, score=0.0))
         assert "score" in next(replay(tx, Filters())).problems[0]
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from uuid import UUID
 
 from chartlens.audit.replay import Replayed, trajectories_in
+from chartlens.audit.screening import Body
 from chartlens.decision.trajectory import AnswerTokens
+from chartlens.policy.schema import Policy
 from chartlens.store.database import Transaction
 from chartlens.store.notes import texts_of
 
@@ -15,27 +17,26 @@ from .reader import Reader
 TOLERANCE = {"float32": 0.005, "float16": 0.05, "bfloat16": 0.15, "int8": 0.3, "float8": 0.3}
 
 
-def reread(tx: Transaction, reader: Reader, record: Replayed) -> list[str] | None:
+def reread(reader: Reader, tx: Transaction, record: Replayed) -> list[str] | None:
     """What differs. None if the text is gone, or another model or precision read it."""
     header, body, model = record.header, record.body, reader.model
     if not body or (header["model"], header["precision"]) != (model.digest, model.precision):
         return None
     if not (texts := texts_of(tx, {UUID(body["version"]): UUID(header["key"])})):
         return None
-    return list(_differences(reader, record, *texts.values()))
+    return list(_differences(reader, record.policy, body, *texts.values()))
 
 
-def _differences(reader: Reader, record: Replayed, text: str) -> Iterator[str]:
-    assert record.body
-    date = record.body["date"] and dt.date.fromisoformat(record.body["date"])
+def _differences(reader: Reader, policy: Policy, body: Body, text: str) -> Iterator[str]:
+    date = body["date"] and dt.date.fromisoformat(body["date"])
     prompts, tokens = (
-        reader.prompts(record.policy, text, date),
-        AnswerTokens.of(record.policy.options),
+        reader.prompts(policy, text, date),
+        AnswerTokens.of(policy.options),
     )
     again = reader.read(prompts.asked, prompts.answer_ids)
-    for name, stored in trajectories_in(record.body).items():
+    for name, stored in trajectories_in(body).items():
         fingerprint = reader.fingerprint(prompts.asked[name], prompts.answer_ids)
-        if fingerprint.hex() != record.body["fingerprints"][name]:
+        if fingerprint.hex() != body["fingerprints"][name]:
             yield f"{name}: the note gives other prompts"
             continue
         for kept, fresh in zip(stored, again[name], strict=True):

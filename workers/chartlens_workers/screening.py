@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import lru_cache
 from uuid import UUID
 
 import structlog
@@ -37,6 +36,7 @@ class Job:
     """One note on its way."""
 
     entry: queue.Entry
+    setup: Setup
     prompts: NotePrompts
     fingerprints: dict[str, bytes]
     readings: dict[str, list[Trajectory]] = field(default_factory=dict)
@@ -54,12 +54,13 @@ class Screener:
         self._store, self._reader, self._lease = store, reader, lease
         self._model = reader.provenance  # loads the weights, before any note is claimed
         self._key = model_key(self._model.model_digest, self._model.precision)
-        self._setup = lru_cache(maxsize=16)(self._load_setup)
         self._notes = 1
         with store.write() as tx:
             register_model(tx, self._key, reader.name, reader.locator)
 
-    def drain(self, batch_id: UUID | None = None, progress: Callable[[int], object] = int) -> None:
+    def drain(
+        self, batch_id: UUID | None = None, progress: Callable[[int], object] = lambda _: None
+    ) -> None:
         """Until nothing is queued. While the model reads one group of notes, a thread commits the
         group before and prepares the next; `progress` hears of each group's size."""
         ahead: Future[Group | None] | None = None
@@ -88,16 +89,17 @@ class Screener:
             work.set_aside(self._store, claim, "crashed", None)
             return group
         with self._guarded(held, group):
-            policy = self._setup(claim.entries[0].policy_digest).policy
             with self._store.read() as tx:
+                policy = stored_policy(tx, claim.entries[0].policy_digest)
                 notes = work.texts_and_dates(tx, claim.entries)
+            setup = reader.setup(policy)
             for entry, (text, date) in zip(claim.entries, notes, strict=True):
                 prompts = reader.prompts(policy, text, date)
                 fingerprints = {
                     name: reader.fingerprint(own, prompts.answer_ids)
                     for name, own in prompts.asked.items()
                 }
-                group.jobs.append(Job(entry, prompts, fingerprints))
+                group.jobs.append(Job(entry, setup, prompts, fingerprints))
             wanted = [(j.entry.key_id, j.prompts.digest, j.fingerprints) for j in group.jobs]
             with self._store.read() as tx:
                 found = work.earlier_readings(tx, self._key, wanted)
@@ -129,7 +131,7 @@ class Screener:
         held.forget(group.claim)
 
     def _decided(self, job: Job) -> Screening:
-        setup, prompts = self._setup(job.entry.policy_digest), job.prompts
+        setup, prompts = job.setup, job.prompts
         tokens = AnswerTokens.of(setup.policy.options)
         return Screening(
             self._model,
@@ -142,10 +144,6 @@ class Screener:
             job.fingerprints,
             prompts.digest,
         )
-
-    def _load_setup(self, digest: str) -> Setup:
-        with self._store.read() as tx:
-            return self._reader.setup(stored_policy(tx, digest))
 
     @contextmanager
     def _guarded(self, held: Holding, group: Group) -> Iterator[None]:

@@ -82,7 +82,7 @@ def export_bundle(store: Store, actor: Actor, request: BundleRequest) -> Downloa
             yield page
         yield [{"records": count}]
 
-    return Download("application/x-ndjson", json_lines(lines()))
+    return Download("jsonl", json_lines(lines()))
 
 
 def _start(store: Store, actor: Actor, request: Since, asked: Fields) -> tuple[Fields, Tree]:

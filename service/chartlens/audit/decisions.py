@@ -29,7 +29,7 @@ def has_line(wanted: Mapping[str, Any]) -> ColumnElement[bool]:
         *(f"{wanted[f]:d}" if f in wanted else "_" for f in FLAGS),
     ]
     question = f"{wanted['question']}\n" if "question" in wanted else ""
-    literal = "".join(ESCAPE * (c in "%_/") + c for c in question)
+    literal = "".join(ESCAPE + c if c in "%_/" else c for c in question)
     return audit_decisions.c.lines.like(f"%\n{''.join(codes)}{literal}%", escape=ESCAPE)
 
 

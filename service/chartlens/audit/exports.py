@@ -45,12 +45,12 @@ def export_records(store: Store, actor: Actor, request: AuditExport) -> Download
             after = page["next"]
 
     if request.format == "jsonl":
-        return Download("application/x-ndjson", json_lines(pages()))
+        return Download("jsonl", json_lines(pages()))
     if request.format == "fhir":
         events = (list(map(_event, page)) for page in pages())
-        return Download("application/fhir+ndjson", json_lines(events))
+        return Download("ndjson", json_lines(events))
     rows = ([row for record in page for row in _rows(record)] for page in pages())
-    return Download("text/csv", csv_for_excel(rows, COLUMNS))
+    return Download("csv", csv_for_excel(rows, COLUMNS))
 
 
 def _rows(record: Fields) -> Iterator[Fields]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
+from more_itertools import chunked
 from sqlalchemy import select
 
 from chartlens.actors import Actor
@@ -141,10 +142,8 @@ def _serials(tx: Transaction, period: Period, *kinds: str) -> list[int]:
 def _opened(tx: Transaction, serials: list[int]) -> Iterator[tuple[Header, Fields, Person]]:
     """Erased patients are left out."""
     drawn = random.Random(0).sample(serials, min(len(serials), MAX_NOTES))
-    for start in range(0, len(drawn), CHUNK):
-        rows = [
-            (checked_header(tx, row), row) for row in records_at(tx, drawn[start : start + CHUNK])
-        ]
+    for some in chunked(drawn, CHUNK):
+        rows = [(checked_header(tx, row), row) for row in records_at(tx, some)]
         people = people_of(tx, tx.load_keys(UUID(header["key"]) for header, _ in rows))
         for header, row in rows:
             if person := people.get(UUID(header["key"])):

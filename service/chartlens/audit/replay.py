@@ -1,7 +1,8 @@
 """Every decision derived again from its stored trajectories and policy, with no model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -13,11 +14,11 @@ from chartlens.decision.answer import decide_all
 from chartlens.decision.rule import Rule, rule_for
 from chartlens.decision.trajectory import AnswerTokens, Trajectory
 from chartlens.policy.schema import Policy
-from chartlens.store.database import Transaction
+from chartlens.store.database import Store, Transaction
 from chartlens.store.policies import stored_policy
 from chartlens.store.tables import audit_records
 
-from .records import Header, checked_header, open_body
+from .records import Header, checked_header, open_body, write_record
 from .screening import Body, decided_fields, summary_of
 from .search import Filters, conditions
 
@@ -31,6 +32,37 @@ class Replayed(NamedTuple):
     body: Body | None  # None if the patient was erased
     policy: Policy
     problems: list[str]
+
+
+# What differs when a note is read again; None if it cannot be.
+Reread = Callable[[Transaction, Replayed], list[str] | None]
+
+
+@dataclass
+class Tally:
+    """Notes."""
+
+    replayed: int = 0
+    erased: int = 0
+    reread: int = 0
+    wrong: int = 0
+
+
+def replay_log(
+    store: Store, actor: str, filters: Filters, tally: Tally, reread: Reread | None
+) -> Iterator[str]:
+    """Yields each problem. This reads the log, and is recorded as that."""
+    with store.write() as tx:
+        write_record(tx, "audit.read", actor, {"replay": filters.as_recorded()})
+    with store.read() as tx:
+        for record in replay(tx, filters):
+            again = reread(tx, record) if reread else None
+            problems = [*record.problems, *(again or ())]
+            tally.replayed += record.body is not None
+            tally.erased += record.body is None
+            tally.reread += again is not None
+            tally.wrong += bool(problems)
+            yield from (f"record {record.serial}, {problem}" for problem in problems)
 
 
 def replay(tx: Transaction, filters: Filters) -> Iterator[Replayed]:

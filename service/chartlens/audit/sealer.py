@@ -3,6 +3,7 @@
 from typing import Any
 
 import structlog
+from more_itertools import chunked
 from sqlalchemy import Row, delete, select
 
 from chartlens.errors import TamperedError
@@ -59,13 +60,12 @@ def is_rolled_back(store: Store, tx: Transaction) -> bool:
 def _extend(store: Store, tx: Transaction, tree: Frontier) -> None:
     serial = unsealed_records.c.serial
     waiting = tx.execute(select(serial).order_by(serial)).scalars().all()
-    for start in range(0, len(waiting), CHUNK):
+    for serials in chunked(waiting, CHUNK):
         leaves = []
-        for row in records_at(tx, waiting[start : start + CHUNK]):
+        for row in records_at(tx, serials):
             leaf = leaf_of(row.header, row.body)
-            if not tx.keyring.wrote(
-                leaf, row.mac
-            ):  # it stays unsealed, where verification finds it
+            if not tx.keyring.wrote(leaf, row.mac):
+                # It stays unsealed, where verification finds it.
                 log.error("a record was not written by Chartlens", action="seal", serial=row.serial)
                 continue
             leaves.append({"position": tree.size, "serial": row.serial, "hash": leaf})

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 from uuid import UUID
 
+from more_itertools import chunked
 from pydantic_core import from_json
 from sqlalchemy import Table, exists, func, select
 
@@ -89,7 +90,8 @@ def _check_copies(store: Store, tx: Transaction, end: int, report: Report) -> It
         one for one in witness.items(store.checkpoint_file, start, end) if isinstance(one, str)
     )
     lost: list[int] = []
-    while chunk := {note: claimed_size(note) for note in islice(copies, CHUNK)}:
+    for notes in chunked(copies, CHUNK):
+        chunk = {note: claimed_size(note) for note in notes}
         same = tx.among(audit_checkpoints.c.size, chunk.values())
         stored = set(tx.execute(select(audit_checkpoints.c.note).where(same)).scalars())
         if sizes := [*lost, *(size for note, size in chunk.items() if note not in stored)]:

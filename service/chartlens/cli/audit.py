@@ -10,10 +10,10 @@ import typer
 from chartlens.errors import TamperedError
 
 from . import options
-from .door import Embedded, Why, door, open_store
+from .door import Embedded, Why, door, open_store, store_door
 from .filters import Day, filtered
-from .loading import load_reader
-from .options import Out, bytes_of, validated
+from .loading import load_rereader
+from .options import Out, bytes_of
 from .output import SOME_FAILED, destination, printable, say, write_lines
 
 app = typer.Typer(
@@ -86,11 +86,8 @@ def verify(embedded: Embedded = False) -> None:
         f"awaiting their seal: {report.unsealed:,}; signed checkpoints: {report.checkpoints:,}."
     )
     for one in report.restores:
-        print(
-            "A restore at {} lost the records at positions {} to {}.".format(
-                one["time"], *one["lost"]
-            )
-        )
+        first, last = one["lost"]
+        print(f"A restore at {one['time']} lost the records at positions {first} to {last}.")
 
 
 @app.command()
@@ -104,35 +101,18 @@ def replay(
     embedded: Embedded = False,
 ) -> None:
     """Derive every decision again from its stored trajectory. Exit 0 only if all follow."""
-    from chartlens.audit.records import write_record
-    from chartlens.audit.replay import replay
+    from chartlens.audit.replay import Tally, replay_log
     from chartlens.audit.search import Filters
-    from chartlens.jobs.embedded import local_actor
+    from chartlens.messages import validated
 
-    wanted, counts = (
-        validated(Filters, **filters),
-        dict.fromkeys(("replayed", "erased", "reread", "wrong"), 0),
-    )
-    with door(embedded, direct=True) as way:
-        assert way.store
-        reader = load_reader(reread, dtype or way.settings.dtype) if reread else None
-        with way.store.write() as tx:
-            write_record(tx, "audit.read", local_actor().name, {"replay": wanted.as_recorded()})
-        with way.store.read() as tx:
-            for record in replay(tx, wanted):
-                problems = record.problems
-                if reader:
-                    from chartlens_workers.rereading import reread as again
-
-                    found = again(tx, reader, record)
-                    counts["reread"] += found is not None
-                    problems += found or ()
-                counts["replayed" if record.body else "erased"] += 1
-                counts["wrong"] += bool(problems)
-                for problem in problems:
-                    print(printable(f"record {record.serial}, {problem}"))
-    print(f"Notes: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
-    if counts["wrong"] or (reader and not counts["reread"]):
+    wanted = validated(Filters, filters)
+    tally = Tally()
+    with store_door(embedded) as way:
+        again = load_rereader(reread, dtype or way.settings.dtype) if reread else None
+        for problem in replay_log(way.store, way.actor.name, wanted, tally, again):
+            print(printable(problem))
+    print(f"Notes: {', '.join(f'{count:,} {name}' for name, count in vars(tally).items())}.")
+    if tally.wrong or (reread and not tally.reread):
         raise typer.Exit(SOME_FAILED)
 
 
@@ -181,7 +161,7 @@ def check(
     except TamperedError as error:
         say(f"The bundle does NOT hold: {error}.")
         raise typer.Exit(SOME_FAILED) from None
-    extended = " It extends the earlier checkpoint." * bool(earlier)
+    extended = " It extends the earlier checkpoint." if earlier else ""
     print(f"The bundle holds. It proves {count:,} of the signed log's {size:,} records.{extended}")
 
 

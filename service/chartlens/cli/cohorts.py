@@ -11,9 +11,9 @@ import typer
 from chartlens.errors import InputError
 
 from . import options
-from .door import Door, Embedded, door
+from .door import Door, Embedded, StoreDoor, door
 from .nightly import run_here
-from .output import NOTHING_DONE, SOME_FAILED, destination, printable, say, write_lines
+from .output import NOTHING_DONE, SOME_FAILED, destination, paged, printable, say, write_lines
 
 app = typer.Typer(name="cohort", help="From notes to lists of patients.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The cohort's name.", metavar="COHORT")]
@@ -42,7 +42,7 @@ def run(
 ) -> None:
     """Screen the stored notes that lack answers, and list who is in, newly in and undecided."""
     with door(embedded) as way, destination(out) as file:
-        if way.store and way.store.embedded:
+        if isinstance(way, StoreDoor) and way.store.embedded:
             ended = run_here(way, cohort, date, model, dtype)
         elif model or dtype:
             raise InputError("the service's workers decide the model; or pass --embedded")
@@ -92,8 +92,16 @@ def patients(
     """Each patient's verdict with the answers and evidence behind it, as JSON Lines."""
     with door(embedded) as way, destination(out) as file:
         wanted = {"cohort": cohort, "list": which, "patient": patient, "limit": 500}
-        run = run or way.call("cohorts/patients", **wanted | {"after": 2**62})["run"]["id"]
-        write_lines(file, way.pages("cohorts/patients", "patients", **wanted, run=run))
+
+        def page_after(after: int) -> Any:
+            nonlocal run
+            page = way.call("cohorts/patients", **wanted, run=run, after=after)
+            run = page["run"]["id"]  # a run that ends meanwhile must not give the later pages
+            if patient and not page["patients"]:
+                say("That run has no verdict on this id: it is unknown, or had no notes then.")
+            return page
+
+        write_lines(file, paged(page_after, "patients"))
 
 
 @app.command()
@@ -130,25 +138,19 @@ def facts(
     embedded: Embedded = False,
 ) -> None:
     """Load structured facts, sex and birth dates. The whole file is checked first."""
-    from chartlens.cohorts.facts import MAX_ROWS, FactRow
+    from chartlens.cohorts.facts import in_requests
     from chartlens.intake.facts import read
 
+    reading = options.reading(columns, date_order, "", authority)
     try:
-        rows = list(
-            read(options.bytes_of(file), options.reading(columns, date_order, "", authority))
-        )
-        checked = [options.validated(FactRow, **row) for row in rows]
+        requests = in_requests(list(read(options.bytes_of(file), reading)))
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
-    size = max(
-        1, min(MAX_ROWS, 2**19 // max((len(r.model_dump_json()) for r in checked), default=1))
-    )
     with door(embedded, create=True) as way:
-        done = [
-            way.call("facts/load", rows=rows[at : at + size]) for at in range(0, len(rows), size)
-        ]
-    loaded, erased = (sum(one[name] for one in done) for name in ("rows", "erased"))
-    say(f"Loaded {loaded:,} rows." + f" Left out {erased:,} of erased patients." * bool(erased))
+        done = [way.call("facts/load", rows=rows) for rows in requests]
+    say(f"Loaded {sum(one['rows'] for one in done):,} rows.")
+    if erased := sum(one["erased"] for one in done):
+        say(f"Left out {erased:,} of erased patients.")
 
 
 def exit_for_run(ended: dict[str, Any]) -> None:
@@ -182,7 +184,8 @@ def _report(way: Door, ended: dict[str, Any], as_json: bool) -> str:
     if lists:
         lines += _funnel(ended["funnel"])
         for name, title in LISTS.items():
-            more = ", ..." * (len(ids := lists[name]) > MOST_SHOWN)
+            ids = lists[name]
+            more = ", ..." if len(ids) > MOST_SHOWN else ""
             lines.append(f"{title} ({len(ids):,}): {', '.join(ids[:MOST_SHOWN])}{more}")
     return "".join(f"{printable(line)}\n" for line in lines)
 

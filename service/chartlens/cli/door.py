@@ -1,90 +1,111 @@
 """The command line's way to an operation: through the API, or straight to a store."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import validated
 from .output import destination, paged
 
 if TYPE_CHECKING:
+    from chartlens.messages import Fields
     from chartlens.settings import Settings
     from chartlens.store.database import Store
 
 Embedded = Annotated[
     bool, typer.Option("--embedded", help="Use the embedded store even if a service is set up.")
 ]
+
 Why = Annotated[str, typer.Option("--reason", help="Why; the audit log keeps it.")]
 
 
-class Door:
-    """With CHARTLENS_TOKEN it is the API. Else it is the service's database, if one is set, and
-    else the embedded store; there the operating-system user acts, with every role."""
-
-    def __init__(self, embedded: bool, *, create: bool, direct: bool) -> None:
-        from chartlens.settings import load_settings
-
-        self.settings, self.client, self.store = load_settings(), None, None
-        if self.settings.token and not (embedded or direct):
-            from chartlens.client import Client
-
-            self.client = Client(self.settings)
-        else:
-            self.store = open_store(self.settings, embedded, create=create)
+class Door(ABC):
+    """Fields go in and come out as JSON has them, so that both kinds give the same."""
 
     def call(self, path: str, **fields: Any) -> Any:
-        fields = _as_json(fields)
-        return self.client.call(path, fields) if self.client else _as_json(self._here(path, fields))
+        return self._call(path, _as_json(fields))
 
     def pages(self, path: str, key: str, **fields: Any) -> Iterator[Any]:
         return paged(lambda after: self.call(path, **fields, after=after), key)
 
     def download(self, path: str, out: Path | None, **fields: Any) -> None:
-        fields, client = _as_json(fields), self.client
         with destination(out) as file:
-            chunks = client.download(path, fields) if client else self._here(path, fields).chunks
-            file.buffer.writelines(chunks)  # type: ignore[attr-defined]
+            file.buffer.writelines(self._chunks(path, _as_json(fields)))  # type: ignore[attr-defined]
 
-    def _here(self, path: str, fields: dict[str, Any]) -> Any:
+    @abstractmethod
+    def _call(self, path: str, fields: "Fields") -> Any: ...
+
+    @abstractmethod
+    def _chunks(self, path: str, fields: "Fields") -> Iterator[bytes]: ...
+
+
+class ApiDoor(Door):
+    def __init__(self, settings: "Settings") -> None:
+        from chartlens.client import Client
+
+        self._client = Client(settings)
+
+    def _call(self, path: str, fields: "Fields") -> Any:
+        return self._client.call(path, fields)
+
+    def _chunks(self, path: str, fields: "Fields") -> Iterator[bytes]:
+        return self._client.download(path, fields)
+
+
+class StoreDoor(Door):
+    """The operating-system user acts, with every role."""
+
+    def __init__(self, settings: "Settings", store: "Store") -> None:
         from chartlens.jobs.embedded import local_actor
-        from chartlens.operations import OPERATIONS, request_type
 
-        assert self.store
-        operation = OPERATIONS[path]
-        return operation(self.store, local_actor(), validated(request_type(operation), **fields))
+        self.settings, self.store = settings, store
+        self.actor = local_actor()
+
+    def _call(self, path: str, fields: "Fields") -> Any:
+        return _as_json(self._perform(path, fields))
+
+    def _chunks(self, path: str, fields: "Fields") -> Iterator[bytes]:
+        yield from self._perform(path, fields).chunks
+
+    def _perform(self, path: str, fields: "Fields") -> Any:
+        from chartlens.operations import perform
+
+        return perform(path, self.store, self.actor, fields)
 
 
 @contextmanager
-def door(embedded: bool, *, create: bool = False, direct: bool = False) -> Iterator[Door]:
-    """`direct` is for what takes the keys, and so cannot go through the API."""
-    opened = Door(embedded, create=create, direct=direct)
+def door(embedded: bool, *, create: bool = False) -> Iterator[Door]:
+    """The API if CHARTLENS_TOKEN is set, and else the store."""
+    from chartlens.settings import load_settings
+
+    settings = load_settings()
+    if settings.token and not embedded:
+        yield ApiDoor(settings)
+    else:
+        with store_door(embedded, create=create) as way:
+            yield way
+
+
+@contextmanager
+def store_door(embedded: bool, *, create: bool = False) -> Iterator[StoreDoor]:
+    from chartlens.settings import load_settings
+
+    settings = load_settings()
+    store = open_store(settings, embedded, create=create)
     try:
-        yield opened
+        yield StoreDoor(settings, store)
     finally:
-        if opened.store and opened.store.embedded:
-            tidy(opened.store, opened.settings)
+        if store.embedded:
+            from chartlens.housekeeping import tidy
 
-
-def tidy(store: "Store", settings: "Settings") -> None:
-    """What the service's scheduler would do."""
-    from chartlens.audit.sealer import seal
-    from chartlens.jobs.batches import expire_batches
-    from chartlens.jobs.notices import send_notices
-    from chartlens.jobs.status import conclude_batches
-    from chartlens.lifecycle.retention import apply_retention
-
-    expire_batches(store, timedelta(days=settings.text_days), "accepted")  # a killed run left them
-    conclude_batches(store)
-    apply_retention(store, settings)
-    seal(store)
-    send_notices(store, settings)
+            tidy(store, settings)
 
 
 def open_store(settings: "Settings", embedded: bool, *, create: bool = False) -> "Store":
+    """The service's database if one is set, and else the embedded store."""
     from chartlens.logs import configure_logging
     from chartlens.store.opening import embedded_store, service_store
 

@@ -8,7 +8,7 @@ import typer
 
 from chartlens.errors import InputError
 
-from .door import Embedded, Why, door
+from .door import Embedded, Why, door, store_door
 from .options import bytes_of
 from .output import say, write_lines
 
@@ -34,7 +34,7 @@ def hold(
     embedded: Embedded = False,
 ) -> None:
     """A legal hold: nothing of these patients expires, and they cannot be erased."""
-    _mark("hold", **locals())
+    _mark("hold", reason, ids, file, lift, embedded)
 
 
 @patients.command()
@@ -46,13 +46,13 @@ def opt_out(
     embedded: Embedded = False,
 ) -> None:
     """Keep these patients out of every cohort, also of runs that have ended."""
-    _mark("opt_out", **locals())
+    _mark("opt_out", reason, ids, file, lift, embedded)
 
 
 @patients.command()
 def readmit(reason: Why, ids: Ids = None, embedded: Embedded = False) -> None:
     """Accept new notes of erased patients again. Nothing that was erased comes back."""
-    _mark("erased", reason, ids, None, True, embedded)
+    _mark("erased", reason, ids, file=None, lift=True, embedded=embedded)
 
 
 @patients.command()
@@ -72,33 +72,28 @@ def erase(
 @keys.command()
 def rotate(kind: KeyKind, embedded: Embedded = False) -> None:
     """Add a new version of a key. Running processes use it at once, and still accept the old."""
-    from chartlens.jobs.embedded import local_actor
     from chartlens.lifecycle.rotation import rotate
 
-    with door(embedded, direct=True) as way:
-        assert way.store
-        version = rotate(way.store, local_actor().name, kind)
-        say(
-            f"Made {way.store.keyring.files(kind)[version]}. Back it up, and copy it to every host."
-        )
+    with store_door(embedded) as way:
+        version = rotate(way.store, way.actor.name, kind)
+    say(f"Made {way.store.keyring.files(kind)[version]}. Back it up, and copy it to every host.")
 
 
 @keys.command()
 def retire(kind: KeyKind, embedded: Embedded = False) -> None:
     """Delete a storage or envelope key's older versions, after wrapping all under the newest."""
-    from chartlens.jobs.embedded import local_actor
     from chartlens.lifecycle.rotation import retire
 
-    with door(embedded, direct=True) as way:
-        assert way.store
-        say(
-            f"Deleted {kind} key versions: {retire(way.store, local_actor().name, kind) or 'none'}."
-        )
+    with store_door(embedded) as way:
+        versions = retire(way.store, way.actor.name, kind)
+    say(f"Deleted {kind} key versions: {', '.join(map(str, versions)) or 'none'}.")
 
 
 def _mark(
     mark: str, reason: str, ids: list[str] | None, file: Path | None, lift: bool, embedded: bool
 ) -> None:
+    from more_itertools import chunked
+
     from chartlens.intake.text import decode
 
     lines = decode(bytes_of(file)).splitlines() if file else []
@@ -106,11 +101,9 @@ def _mark(
         raise InputError("name a patient")
     with door(embedded) as way:
         done = [
-            way.call(
-                "patients/mark", mark=mark, patients=names[at : at + PAGE], lift=lift, reason=reason
-            )
-            for at in range(0, len(names), PAGE)
+            way.call("patients/mark", mark=mark, patients=some, lift=lift, reason=reason)
+            for some in chunked(names, PAGE)
         ]
-    unknown = 0 if lift else sum(one["unknown"] for one in done)
-    waiting = f" No stored patient has {unknown:,} of the ids; check them. The mark awaits them."
-    say(f"{'Lifted' if lift else 'Set'} for {len(names):,}.{waiting * bool(unknown)}")
+    say(f"{'Lifted' if lift else 'Set'} for {len(names):,}.")
+    if not lift and (unknown := sum(one["unknown"] for one in done)):
+        say(f"No stored patient has {unknown:,} of the ids; check them. The mark awaits them.")

@@ -11,6 +11,7 @@ from chartlens.errors import InputError, SetupError
 from .output import progress_bar, say
 
 if TYPE_CHECKING:
+    from chartlens.audit.replay import Reread
     from chartlens.policy.schema import Policy
     from chartlens.settings import Settings
     from chartlens.store.database import Store
@@ -30,6 +31,13 @@ def load_reader(model: str, dtype: str) -> "Reader":
     reader = Reader(model, dtype, say)
     say(f"Model {reader.name}, {reader.model.precision} on {reader.model.device}.")
     return reader
+
+
+def load_rereader(model: str, dtype: str) -> "Reread":
+    reader = load_reader(model, dtype)
+    from chartlens_workers.rereading import reread
+
+    return partial(reread, reader)
 
 
 def open_reader(

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from . import options
-from .door import tidy
 from .loading import open_reader, withheld, work_through
 from .options import chosen_policy, read_files
 from .output import destination, exit_for, paged, say, summarise, write_lines
@@ -57,6 +56,7 @@ def screen(
     out: options.Out = None,
 ) -> None:
     """Screen notes here, on the embedded store in CHARTLENS_HOME. One row per note and question."""
+    from chartlens.housekeeping import tidy
     from chartlens.jobs.batches import cancel_batch
     from chartlens.jobs.embedded import file_batch, local_actor
     from chartlens.jobs.results import Paging, results_page

@@ -65,7 +65,7 @@ def calibrate(
     from chartlens.decision import calibration
 
     policy, cases, about = labelled_cases(
-        files, policy_name, questions, sample, seed, probe_share, True
+        files, policy_name, questions, sample, seed, probe_share, unlabelled=True
     )
     from chartlens_workers.evaluation.tables import review_in_words
 

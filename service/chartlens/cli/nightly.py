@@ -12,13 +12,12 @@ import typer
 
 from chartlens.errors import ConflictError, InputError
 
-from .door import Door, Embedded, door
+from .door import Door, Embedded, StoreDoor, door, store_door
 from .loading import load_reader, work_through
 from .output import SOME_FAILED, say, write_lines
 
 if TYPE_CHECKING:
     from chartlens.cohorts.embedded import Screen
-    from chartlens.store.database import Store
 
 app = typer.Typer(name="schedule", help="When cohorts run.", no_args_is_help=True)
 
@@ -33,9 +32,10 @@ def set_schedule(
     embedded: Embedded = False,
 ) -> None:
     """Give a cohort its schedule. Prints it, with the next slot."""
-    fields = {name: value for name, value in locals().items() if name != "embedded"}
+    patience = {"wait_minutes": wait_minutes, "screen_minutes": screen_minutes}
     with door(embedded) as way:
-        write_lines(sys.stdout, [way.call("schedules/set", **fields)])
+        made = way.call("schedules/set", cohort=cohort, cron=cron, zone=zone, **patience)
+    write_lines(sys.stdout, [made])
 
 
 @app.command("list")
@@ -57,14 +57,16 @@ def due() -> None:
     """Make the embedded store's runs that are due. Call it from a timer, as often as you like."""
     from chartlens.cohorts.embedded import run_due
 
-    with door(embedded=True) as way, _alone(way, None, None) as (store, _, screen):
-        ended = [_described(way, run) for run in run_due(store, screen)]
+    with store_door(embedded=True) as way, _alone(way, None, None) as (_, screen):
+        ended = [_described(way, run) for run in run_due(way.store, screen)]
     write_lines(sys.stdout, ended)
     if any(run["state"] != "done" for run in ended):
         raise typer.Exit(SOME_FAILED)
 
 
-def run_here(way: Door, name: str, date: str | None, model: str | None, dtype: str | None) -> Any:
+def run_here(
+    way: StoreDoor, name: str, date: str | None, model: str | None, dtype: str | None
+) -> Any:
     from chartlens.cohorts.definition import load_cohort
     from chartlens.cohorts.embedded import run_cohort
 
@@ -74,8 +76,8 @@ def run_here(way: Door, name: str, date: str | None, model: str | None, dtype: s
         day = dt.date.fromisoformat(date) if date else None
     except ValueError:
         raise InputError("--date takes a day as YYYY-MM-DD") from None
-    with _alone(way, model, dtype) as (store, key, screen):
-        return _described(way, run_cohort(store, cohort, policy, day, key, screen))
+    with _alone(way, model, dtype) as (key, screen):
+        return _described(way, run_cohort(way.store, cohort, policy, day, key, screen))
 
 
 def _described(way: Door, run: Any) -> Any:
@@ -84,16 +86,15 @@ def _described(way: Door, run: Any) -> Any:
 
 @contextmanager
 def _alone(
-    way: Door, model: str | None, dtype: str | None
-) -> Iterator[tuple["Store", str | None, "Screen"]]:
-    """The store, locked for runs; the model's key; and a way to screen with that model.
+    way: StoreDoor, model: str | None, dtype: str | None
+) -> Iterator[tuple[str | None, "Screen"]]:
+    """Locks the store for runs. Gives the model's key, and a way to screen with that model.
     Unless one is named, the model is the last that screened here. It loads only if it must."""
     from filelock import FileLock, Timeout
 
     from chartlens.store.answers import current_model, model_key
 
     store, settings = way.store, way.settings
-    assert store
     with store.read() as tx:
         last = current_model(tx)
     key, chosen = last and last.model, (model or settings.model, dtype or settings.dtype)
@@ -110,6 +111,6 @@ def _alone(
 
     try:
         with FileLock(settings.home / "runs.lock", timeout=0):
-            yield store, key, screen
+            yield key, screen
     except Timeout:
         raise ConflictError("another run is still going on this store") from None

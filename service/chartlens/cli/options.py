@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
-from chartlens.errors import InputError, explain
+from chartlens.errors import InputError
 from chartlens.intake.records import Column, Note, Patient, ReadOptions
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from chartlens.policy.schema import Policy
     from chartlens.settings import Settings
 
 READING = "Reading the files"
-Request = TypeVar("Request", bound="BaseModel")
+
 
 Files = Annotated[list[Path], typer.Argument(help="Files or folders of notes.", metavar="FILE...")]
 Out = Annotated[Path | None, typer.Option(help="Write here, not to standard output.")]
@@ -90,17 +88,8 @@ def reading(
     return ReadOptions(names, date_order, source, authority)
 
 
-def validated(kind: type[Request], /, **fields: Any) -> Request:
-    from pydantic import ValidationError
-
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(explain(error.errors())) from None
-
-
 def chosen_policy(settings: "Settings", name: str, questions: Path | None) -> "Policy":
-    from chartlens.policy.loading import load_policy, questions_file, with_questions
+    from chartlens.policy.loading import load_policy, mapping_in, with_questions
 
     policy = load_policy(name, settings.policy_dir)
-    return with_questions(policy, questions_file(questions)) if questions else policy
+    return with_questions(policy, mapping_in(questions)) if questions else policy

@@ -33,7 +33,11 @@ def check(
 
     settings = load_settings()
     site = settings.policy_dir
-    if "include" in mapping_in(Path(name)) if is_file_name(name) else name in cohort_files(site):
+    if is_file_name(name):
+        is_cohort = "include" in mapping_in(Path(name))
+    else:
+        is_cohort = name in cohort_files(site)
+    if is_cohort:
         cohort, whole = load_cohort(name, site)
         policy = cohort.narrowed(whole)
         _describe(cohort)
@@ -50,7 +54,8 @@ def check(
             say(sentence)
     else:
         for role, text in zip(("System", "User", "Reply"), turns, strict=True):
-            print(f"\n[{role}]\n{text}" * bool(text), end="\n" * bool(text))
+            if text:
+                print(f"\n[{role}]\n{text}")
         if not any(own.prompt_digest == policy.prompt_digest for own in policy.validations):
             say("No validation is bound to this prompt, so its answers will be unvalidated.")
 
@@ -63,7 +68,7 @@ def approve(
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an approval back.")] = False,
 ) -> None:
     """Let the service use this version of a site's policy, with its validations."""
-    fields = dict(locals())
+    fields = {"policy": policy, "digest": digest, "reason": reason, "withdraw": withdraw}
     with door(embedded=False) as way:
         write_lines(sys.stdout, [way.call("policies/approve", **fields)])
 

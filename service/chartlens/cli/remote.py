@@ -39,10 +39,10 @@ def submit(
 ) -> None:
     """Read, encrypt and upload notes as one batch. Prints the batch's id."""
     from chartlens.intake.wire import to_parts
-    from chartlens.policy.loading import questions_file
+    from chartlens.policy.loading import mapping_in
 
     client, reference = connect(), reference or uuid4().hex
-    phrases = questions and questions_file(questions)
+    phrases = questions and mapping_in(questions)
     parts = list(to_parts(options.read_files(files, columns, date_order, source, authority)))
     request = {"reference": reference, "parts": len(parts), "policy": policy, "questions": phrases}
     batch_id = client.create(request | {"priority": priority})["id"]

@@ -32,9 +32,11 @@ def decide(
     embedded: Embedded = False,
 ) -> None:
     """Confirm or override an answer. It outranks the model until the note changes."""
-    fields = {name: value for name, value in locals().items() if name != "embedded"}
+    subject = {"cohort": cohort, "patient": patient, "version": version, "question": question}
     with door(embedded) as way:
-        write_lines(sys.stdout, [way.call("review/decide", **fields)])
+        write_lines(
+            sys.stdout, [way.call("review/decide", **subject, answer=answer, reason=reason)]
+        )
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .door import door
+from .door import store_door
 from .loading import require_workers
 from .options import Dtype, Model
 from .output import say
@@ -69,8 +69,7 @@ def console(
         if browser:
             Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-    with door(embedded=True) as way:
-        assert way.store
+    with store_door(embedded=True) as way:
         plain = way.settings.model_copy(
             update={"tls_cert": None, "tls_key": None, "tls_client_ca": None}
         )

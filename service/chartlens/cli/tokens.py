@@ -6,7 +6,6 @@ from uuid import UUID
 
 import typer
 
-from .options import validated
 from .output import say, write_lines
 from .service import open_service
 
@@ -30,8 +29,10 @@ def create(
     """Print a new token. It is shown only once."""
     from chartlens.access import TokenRequest, create_token
     from chartlens.jobs.embedded import local_actor
+    from chartlens.messages import validated
 
-    request = validated(TokenRequest, name=name, roles=roles, cohorts=cohorts or [], days=days)
+    fields = {"name": name, "roles": roles, "cohorts": cohorts or [], "days": days}
+    request = validated(TokenRequest, fields)
     made = create_token(open_service()[1], local_actor().name, request)
     say(f"Token {made['id']} expires on {made['expires_at']:%Y-%m-%d}.")
     print(made["token"])

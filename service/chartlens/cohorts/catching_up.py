@@ -3,6 +3,7 @@
 import datetime as dt
 from typing import Any
 
+from more_itertools import chunked
 from sqlalchemy import exists, select, update
 
 from chartlens.actors import SCHEDULER
@@ -39,12 +40,14 @@ def queue_unanswered(tx: Transaction, run: Run, plan: Plan) -> None:
     if run.cutoff_at:  # a note that another batch is still to screen is not queued twice
         queued = (entries.c.version_id == version.id) & entries.c.state.in_(queue.PENDING)
         wanted = wanted.where(~exists().where(queued))
-    found, opted_out, batch = tx.execute(wanted).all(), marked(tx, "opt_out"), None
-    for start in range(0, len(found), CHUNK):
-        chunk = [row for row in found[start : start + CHUNK] if row.person_id not in opted_out]
-        tx.load_keys(row.key_id for row in chunk)
-        people, rows = people_of(tx, (row.key_id for row in chunk)), []
-        for position, row in enumerate(chunk, start + 1):
+    opted_out = marked(tx, "opt_out")
+    found = [row for row in tx.execute(wanted) if row.person_id not in opted_out]
+    batch = None
+    for chunk in chunked(enumerate(found, 1), CHUNK):
+        owners = tx.load_keys(row.key_id for _, row in chunk)
+        people = people_of(tx, owners)
+        rows = []
+        for position, row in chunk:
             if plan.admits(fields := version_fields(tx, row)):
                 batch = batch or _own_batch(tx, run, plan.policy)
                 note = Note(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID, uuid5
 
+from more_itertools import chunked
 from sqlalchemy import Row, exists, func, select
 
 from chartlens.jobs.filing import note_of
@@ -50,21 +51,21 @@ class Charts:
 
     def __init__(self, tx: Transaction, plan: Plan, filed_at: dt.datetime) -> None:
         self._tx, self._plan, self._filed_at = tx, plan, filed_at
-        self._opted_out = marked(tx, "opt_out")
         self._keys = {plan.key(name): name for name in plan.phrases}
         self.tally = Tally()
 
     def everyone(self) -> Iterator[list[Chart]]:
         ids = select(patients.c.id).where(patients.c.id == patients.c.person_id).order_by("id")
         people = self._tx.execute(ids).scalars().all()
-        for start in range(0, len(people), CHUNK):
-            yield self.of(people[start : start + CHUNK])
+        for some in chunked(people, CHUNK):
+            yield self.of(some)
             self._tx.forget_keys()
 
     def of(self, people: Sequence[UUID]) -> list[Chart]:
         """Those who have opted out, or have no note that counts, are left out."""
         tx, tally = self._tx, self.tally
-        willing = [person for person in people if person not in self._opted_out]
+        opted_out = marked(tx, "opt_out", people)
+        willing = [person for person in people if person not in opted_out]
         rows = tx.execute(select(patients).where(tx.among(patients.c.person_id, willing))).all()
         tx.load_keys(row.id for row in rows)
         charts = {row.id: _chart(tx, row) for row in rows if row.id == row.person_id}

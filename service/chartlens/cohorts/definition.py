@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from chartlens.canonical import canonical, digest
 from chartlens.errors import InputError
 from chartlens.intake.records import Sex
+from chartlens.messages import validated
 from chartlens.policy.loading import (
     DEFAULT_POLICY,
     is_file_name,
@@ -18,7 +19,6 @@ from chartlens.policy.loading import (
     mapping_in,
     named_files,
     named_policy,
-    validated,
     with_questions,
 )
 from chartlens.policy.schema import Name, Policy, Question

@@ -13,7 +13,7 @@ from chartlens.store.database import Store
 
 from . import fhir, omop
 from .definition import Cohort
-from .lists import PAGE, ListName, OfCohort, changes_in, disclosed, finished_run
+from .lists import ListName, OfCohort, changes_in, disclosed, finished_run, pages_of
 from .plan import Plan, Run
 from .snapshot import lists_of
 
@@ -28,12 +28,9 @@ Format = Literal[
     "fhir-observations",
 ]
 TABLES = {
-    "csv": ("text/csv", spreadsheets.csv_for_excel),
-    "xlsx": (
-        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-        spreadsheets.workbook,
-    ),
-    "parquet": ("application/vnd.apache.parquet", spreadsheets.parquet),
+    "csv": spreadsheets.csv_for_excel,
+    "xlsx": spreadsheets.workbook,
+    "parquet": spreadsheets.parquet,
 }
 OF_RUN = ("cohort", "cohort_version", "run", "run_date", "run_state")
 
@@ -55,21 +52,19 @@ def export_run(store: Store, actor: Actor, request: ExportRequest) -> Download:
     changes, form = changes_in(lists), request.format
 
     def pages() -> Iterator[list[Fields]]:
-        for start in range(0, len(people) or 1, PAGE):
+        for page in pages_of(people):
             with store.write() as tx:
-                page = people[start : start + PAGE]
                 rows = disclosed(tx, actor, run, page, changes, "cohort.exported", format=form)
             yield rows
 
     if form in TABLES:
-        media_type, write = TABLES[form]
         steps = [f"{at}. {step.label}" for at, step in enumerate(plan.cohort.steps, 1)]
         columns = ["patient_id", "verdict", "change", *steps, "why", "notes", *OF_RUN]
-        return Download(media_type, write(_flat(pages(), run, plan.cohort, steps), columns))
+        return Download(form, TABLES[form](_flat(pages(), run, plan.cohort, steps), columns))
     if form == "jsonl":
         about = _about(run, plan.cohort)
         lines = spreadsheets.json_lines([row | about for row in page] for page in pages())
-        return Download("application/x-ndjson", lines)
+        return Download("jsonl", lines)
     return {
         "omop-cohort": omop.cohort,
         "omop-note-nlp": omop.note_nlp,

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated
 from uuid import UUID
 
+from more_itertools import chunked
 from pydantic import Field
 from sqlalchemy import select
 
 from chartlens.actors import Actor
 from chartlens.audit.records import write_record
 from chartlens.intake.records import Patient, Sex
-from chartlens.messages import Fields, PatientName, Request
+from chartlens.messages import Fields, PatientName, Request, validated
 from chartlens.policy.schema import Name
 from chartlens.store.database import Store, Transaction
 from chartlens.store.dialect import Lock
@@ -19,6 +20,7 @@ from chartlens.store.patients import erased_among, identifiers_named, register
 from chartlens.store.tables import facts
 
 MAX_ROWS = 500
+REQUEST_BYTES = 2**19  # half of what the API takes
 Fact = tuple[str, dt.date | None]
 
 
@@ -32,6 +34,13 @@ class FactRow(Request):
 
 class FactRows(Request):
     rows: list[FactRow] = Field(max_length=MAX_ROWS)
+
+
+def in_requests(rows: list[Fields]) -> list[list[Fields]]:
+    """Checks every row, and splits them so that the API takes each request."""
+    sizes = (len(validated(FactRow, row).model_dump_json()) for row in rows)
+    fitting = REQUEST_BYTES // max(sizes, default=1)
+    return list(chunked(rows, max(1, min(MAX_ROWS, fitting))))
 
 
 def load_facts(store: Store, actor: Actor, request: FactRows) -> Fields:

@@ -28,7 +28,7 @@ def group(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
         "quantity": len(members),
     }
     content = to_json(resource | ({"member": members} if members else {}))
-    return Download("application/fhir+json", iter([content + b"\n"]))
+    return Download("json", iter([content + b"\n"]))
 
 
 def observations(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
@@ -52,7 +52,7 @@ def observations(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Downloa
         return {name: own for name, own in fields.items() if own}
 
     made = ([observation(row, a) for row in page for a in cited_answers(row)] for page in pages)
-    return Download("application/fhir+ndjson", json_lines(made))
+    return Download("ndjson", json_lines(made))
 
 
 def _patient(row: Fields) -> Fields:

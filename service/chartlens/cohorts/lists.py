@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 from uuid import UUID
 
+from more_itertools import chunked
 from pydantic import Field
 from sqlalchemy import select
 
@@ -38,7 +39,6 @@ class RunsRequest(Paged, OfCohort):
 class ListRequest(Paged, OfCohort):
     list: ListName = "members"
     patient: PatientName | None = Field(default=None, description="This one, in whichever list.")
-    details: bool = True
 
 
 def list_cohorts(store: Store, actor: Actor, _request: Request) -> Fields:
@@ -76,8 +76,6 @@ def list_patients(store: Store, actor: Actor, request: ListRequest) -> Fields:
             people = [person for person in named(tx, request.patient) if person in listed]
         page = people[request.after : request.after + request.limit]
         rows = disclosed(tx, actor, run, page, changes_in(lists), "cohort.read", list=request.list)
-        if not request.details:
-            rows = [{k: v for k, v in row.items() if k != "criteria"} for row in rows]
         return {
             "run": describe_run(tx, run),
             "patients": rows,
@@ -91,8 +89,8 @@ def list_ids(store: Store, actor: Actor, request: OfCohort) -> Fields:
         run = finished_run(tx, actor, request)
         lists, names = lists_of(tx, run), dict[UUID, str]()
         people = list({person for name in LISTS for person in lists[name]})
-        for start in range(0, len(people) or 1, PAGE):
-            page = _nameable(tx, people[start : start + PAGE])
+        for listed in pages_of(people):
+            page = _nameable(tx, listed)
             names |= {person: own.name for person, own in people_of(tx, page).items()}
             record_disclosure(tx, actor, run, page, "cohort.read", list="ids")
             tx.forget_keys()
@@ -119,6 +117,11 @@ def finished_run(tx: Transaction, actor: Actor, request: OfCohort) -> Run:
     if newest.expires and newest.expires < tx.now.date():
         raise ForbiddenError(f"cohort {run.cohort} expired on {newest.expires}")
     return run
+
+
+def pages_of(people: Sequence[UUID]) -> list[list[UUID]]:
+    """An empty list has one page too, so that reading it is recorded."""
+    return list(chunked(people, PAGE)) or [[]]
 
 
 def changes_in(lists: dict[str, list[UUID]]) -> dict[UUID, str]:
@@ -164,5 +167,6 @@ def record_disclosure(
 
 def _nameable(tx: Transaction, people: Sequence[UUID]) -> list[UUID]:
     """Not those who have been erased since the run, or have opted out."""
-    now, opted_out = person_ids(tx, people), marked(tx, "opt_out")
+    now = person_ids(tx, people)
+    opted_out = marked(tx, "opt_out", now.values())
     return [person for person in people if person in now and now[person] not in opted_out]

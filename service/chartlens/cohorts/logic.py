@@ -155,7 +155,7 @@ class Judge:
         if (recent := self._is_recent(criterion, note.date)) is False:
             return SILENT, []
         states = self._stated(note, question, criterion.answer)
-        doubts = [question] * (len(states) > 1)
+        doubts = [question] if len(states) > 1 else []
         if gate := criterion.documented_by:
             documented = self._stated(note, gate)
             if documented != YES:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from uuid import UUID
 
+from more_itertools import chunked
 from sqlalchemy import select
 
 from chartlens.canonical import canonical, digest
@@ -29,12 +30,9 @@ def measured(
         if unread.pop(row.version_id, None):
             label, spans = tx.key(row.key_id).unseal(row.sealed, f"{key} in {row.version_id}")
             yield row.version_id, label, spans
-    versions = list(unread)
-    for start in range(0, len(versions), CHUNK):
+    for some in chunked(unread.items(), CHUNK):
         rows = []
-        for version, text in texts_of(
-            tx, {v: unread[v] for v in versions[start : start + CHUNK]}
-        ).items():
+        for version, text in texts_of(tx, dict(some)).items():
             found = threshold.read(text)
             sealed = tx.key(unread[version]).seal(found, f"{key} in {version}", pad=128)
             rows.append(

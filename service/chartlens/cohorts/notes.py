@@ -38,7 +38,7 @@ def open_note(store: Store, actor: Actor, request: Opening) -> Fields:
         why = request.model_dump(include={"version", "reason"})
         if run:
             lists, merged = lists_of(tx, run), set(same_people(tx, [row.key_id])[row.key_id])
-            if merged & marked(tx, "opt_out") or all(merged.isdisjoint(lists[n]) for n in LISTS):
+            if marked(tx, "opt_out", merged) or all(merged.isdisjoint(lists[n]) for n in LISTS):
                 raise ForbiddenError("the note's patient is on none of the cohort's lists")
             record_disclosure(tx, actor, run, [row.key_id], "note.opened", **why)
         else:

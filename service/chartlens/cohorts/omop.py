@@ -29,9 +29,7 @@ def cohort(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
         for row in page
         if row["verdict"] == "in"
     ]
-    return Download(
-        "text/csv", plain_csv([[dict(zip(COHORT, v, strict=True)) for v in values]], COHORT)
-    )
+    return Download("csv", plain_csv([[dict(zip(COHORT, v, strict=True)) for v in values]], COHORT))
 
 
 def note_nlp(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
@@ -54,7 +52,7 @@ def note_nlp(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
         for row in page
         for answer in cited_answers(row)
     ]
-    return Download("text/csv", plain_csv([rows], NOTE_NLP))
+    return Download("csv", plain_csv([rows], NOTE_NLP))
 
 
 def _whole(name: str | None, kind: str) -> int:

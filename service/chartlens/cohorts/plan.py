@@ -73,9 +73,7 @@ class Plan:
         return fresh and answer.policy_digest in self.current
 
     def admits(self, fields: dict[str, Any]) -> bool:
-        admit = self.policy.admit
-        superseded = fields["state"] == "superseded" and not admit.superseded
-        return not (superseded or (fields["restricted"] and not admit.restricted))
+        return not self.policy.admit.refusal(fields["state"], fields["restricted"])
 
     def unanswered(self, tx: Transaction) -> ColumnElement[bool]:
         """Of `note_versions`: those that lack a current answer to some question."""

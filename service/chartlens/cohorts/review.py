@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from uuid import UUID, uuid4
 
+from more_itertools import chunked
 from sqlalchemy import select
 
 from chartlens.actors import Actor
@@ -122,9 +123,9 @@ def export_labels(store: Store, actor: Actor, request: OfCohort) -> Download:
         people = sorted(set(person_ids(tx, set(tx.execute(reviewed).scalars())).values()))
 
     def lines() -> Iterator[bytes]:
-        for start in range(0, len(people), CHUNK):
+        for some in chunked(people, CHUNK):
             with store.write() as tx:
-                charts = _charts(tx, plan, run, people[start : start + CHUNK])
+                charts = _charts(tx, plan, run, some)
                 rows = [
                     (chart.person, row) for chart in charts for row in _labelled(tx, plan, chart)
                 ]
@@ -132,7 +133,7 @@ def export_labels(store: Store, actor: Actor, request: OfCohort) -> Download:
                 record_disclosure(tx, actor, run, shown, "cohort.exported", format="labels")
             yield "".join(json.dumps(row, default=str) + "\n" for _, row in rows).encode()
 
-    return Download("application/x-ndjson", lines())
+    return Download("jsonl", lines())
 
 
 def _labelled(tx: Transaction, plan: Plan, chart: Chart) -> Iterator[Fields]:

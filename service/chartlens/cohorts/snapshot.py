@@ -185,7 +185,8 @@ def _sent(tx: Transaction, since: dt.datetime | None) -> tuple[Counter[str], int
     states, lost = Counter[str](), 0
     for state, unnamed, count in tx.execute(query):
         states["pending" if state in queue.PENDING else state] += count
-        lost += count * (unnamed and state == "failed")
+        if unnamed and state == "failed":
+            lost += count
     return states, lost
 
 

@@ -4,19 +4,15 @@ from typing import get_args
 
 from fastapi import APIRouter, Response
 
-from chartlens.api.operations import respond
 from chartlens.audit.records import Kind
 from chartlens.audit.search import GROUPS
 from chartlens.decision.explaining import why_routed
 from chartlens.errors import NotFoundError
-from chartlens.messages import Download
 
-from .cohorts import highlighted
-from .pages import This, Visit
+from .pages import This, Visit, attached, highlighted
 from .plot import chart
 
 router = APIRouter()
-SUFFIXES = {"csv": "csv", "jsonl": "jsonl", "fhir": "ndjson"}
 
 
 @router.get("/audit")
@@ -27,7 +23,7 @@ def search(visit: This) -> Response:
     after, form = filters.pop("after", ""), filters.pop("export", "")
     if form:
         file = visit.call("audit/export", **filters | {"format": form})
-        return _attached(file, f"audit.{SUFFIXES[form]}")
+        return attached(file, "audit")
     found = visit.call(
         "audit/search", **filters | {"after": after, "newest_first": True, "limit": 25}
     )
@@ -86,8 +82,4 @@ def verified(visit: This) -> Response:
 
 @router.post("/log/bundle")
 def bundle(visit: This) -> Response:
-    return _attached(visit.call("audit/bundle"), "bundle.jsonl")
-
-
-def _attached(file: Download, name: str) -> Response:
-    return respond(file, {"Content-Disposition": f'attachment; filename="{name}"'})
+    return attached(visit.call("audit/bundle"), "bundle")

@@ -1,17 +1,14 @@
 """This morning's lists, and the review queue."""
 
-from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Response
 
-from chartlens.api.operations import respond
 from chartlens.errors import NotFoundError
 
-from .pages import This, go_to
+from .pages import This, attached, go_to, highlighted
 
 router = APIRouter(prefix="/cohorts")
-SUFFIXES = {"csv": "csv", "xlsx": "xlsx", "parquet": "parquet", "jsonl": "jsonl"}
 
 
 @router.get("")
@@ -39,8 +36,7 @@ def export(visit: This, cohort: str) -> Response:
     form = dict(visit.form)
     lists = [form.pop("list", "members")]
     file = visit.call("cohorts/export", **form | {"cohort": cohort, "lists": lists})
-    name = f"{cohort} {lists[0]}.{SUFFIXES.get(form.get('format', 'csv'), 'txt')}"
-    return respond(file, {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"})
+    return attached(file, f"{cohort} {lists[0]}")
 
 
 @router.get("/{cohort}/review")
@@ -66,9 +62,3 @@ def decide(visit: This, cohort: str) -> Response:
     after = urlencode({"after": form.pop("after", "")})
     visit.call("review/decide", **form | {"cohort": cohort})
     return go_to(f"/cohorts/{quote(cohort, safe='')}/review?{after}")
-
-
-def highlighted(text: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, bool]]:
-    """The text in pieces, each with whether it is evidence."""
-    edges = [0, *(edge for span in sorted(map(tuple, spans)) for edge in span), len(text)]
-    return [(text[edges[at] : edges[at + 1]], at % 2 == 1) for at in range(len(edges) - 1)]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import hmac
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, quote
@@ -9,12 +10,13 @@ from urllib.parse import parse_qsl, quote
 import jinja2
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
-from pydantic import ValidationError
 
 from chartlens.actors import EVERY_COHORT, Actor
+from chartlens.api.operations import respond
 from chartlens.api.service import Service
-from chartlens.errors import ForbiddenError, InputError, explain
-from chartlens.operations import OPERATIONS, request_type
+from chartlens.errors import ForbiddenError
+from chartlens.messages import Download
+from chartlens.operations import perform
 
 ROOT = "/console"
 COOKIE = "chartlens"  # a session's secret; before signing in, a random value
@@ -58,15 +60,8 @@ class Visit:
 
     def call(self, path: str, /, **fields: Any) -> Any:
         """An empty field of a form is one that was not given."""
-        operation, given = (
-            OPERATIONS[path],
-            {k: v for k, v in fields.items() if v not in ("", None)},
-        )
-        try:
-            request = request_type(operation).model_validate(given)
-        except ValidationError as error:
-            raise InputError(explain(error.errors())) from None
-        return operation(self.service.store, self.actor, request)
+        given = {name: value for name, value in fields.items() if value not in ("", None)}
+        return perform(path, self.service.store, self.actor, given)
 
     def page(self, template: str, status: int = 200, cookie: str = "", **values: Any) -> Response:
         shared = {
@@ -102,6 +97,17 @@ def sections(actor: Actor) -> dict[str, str]:
 
 def go_to(path: str) -> Response:
     return RedirectResponse(f"{ROOT}{path}", 303)
+
+
+def attached(file: Download, stem: str) -> Response:
+    name = quote(f"{stem}.{file.suffix}")
+    return respond(file, {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"})
+
+
+def highlighted(text: str, spans: Sequence[Sequence[int]]) -> list[tuple[str, bool]]:
+    """The text in pieces, each with whether it is evidence."""
+    edges = [0, *(edge for span in sorted(map(tuple, spans)) for edge in span), len(text)]
+    return [(text[edges[at] : edges[at + 1]], at % 2 == 1) for at in range(len(edges) - 1)]
 
 
 async def _visit(request: Request) -> Visit:

@@ -25,7 +25,7 @@ def fitted(sheet: Sheet, r2: float | None = None) -> Rule:
         "greedy",
         True,
         policy.tgs,
-        fit_centre(sheet) * policy.tgs.centred,
+        fit_centre(sheet) if policy.tgs.centred else (),
         fit_bias(sheet),
         fit_readout(sheet),
         altas=policy.altas,

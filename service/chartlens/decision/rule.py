@@ -60,7 +60,8 @@ def rule_for(policy: Policy, question: Question, model_digest: str, precision: s
         default=None,
     )
     if validation:
-        rule = replace(rule, r2=validation.r2, centre=validation.centre * policy.tgs.centred)
+        centre = validation.centre if policy.tgs.centred else ()
+        rule = replace(rule, r2=validation.r2, centre=centre)
     if not (validation and validation.evidence):
         reason = "the policy has no validation on labels for this model, prompt and precision"
         return replace(rule, withheld=None if policy.decider == "greedy" else reason)

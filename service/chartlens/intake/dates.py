@@ -41,8 +41,9 @@ def moment(value: object, name: str, order: Order | None = None) -> dt.datetime 
         return None
     try:
         found = _parse(text, name, order)
+        found.utcoffset()  # raises for an offset of a day or more, which dateutil lets through
         # Years 1 and 9999 are what databases write for "none", and overflow in a time zone.
-        return found if 1800 <= found.year < 9999 and found.timestamp() is not None else None
+        return found if 1800 <= found.year < 9999 else None
     except (ValueError, OverflowError):
         raise InputError(f"{name} is not a date; write it as YYYY-MM-DD") from None
 

@@ -10,6 +10,8 @@ from chartlens.intake.limits import MAX_NESTING
 from chartlens.intake.records import ReadOptions, Record
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab inside a string has only one meaning
+_EXPORT_LOG = {"exportId", "eventId"}  # these two are of FHIR Bulk Data
+_EXPORT_MANIFEST = {"transactionTime", "output"}
 _TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
 
 
@@ -25,11 +27,8 @@ def read(text: str, options: ReadOptions) -> Iterator[Record]:
         elif "resourceType" in value:
             is_export = True
             yield from fhir.read(value, place, options)
-        elif value.keys() >= {"exportId", "eventId"} or value.keys() >= {
-            "transactionTime",
-            "output",
-        }:
-            is_export = True  # a Bulk Data export's log or manifest
+        elif value.keys() >= _EXPORT_LOG or value.keys() >= _EXPORT_MANIFEST:
+            is_export = True
         else:
             keys = tuple(value)
             if keys not in positions:

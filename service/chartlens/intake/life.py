@@ -42,15 +42,11 @@ def unordered(version: Note | Version) -> bool:
     return version.state == "final" and version.updated is None
 
 
-def skip_reason(note: Note, *, superseded: bool, restricted: bool) -> str | None:
-    """The flags say what the policy admits."""
+def skip_reason(note: Note, refusal: str | None) -> str | None:
+    """`refusal` is the policy's."""
     if note.state in {"retracted", "preliminary"}:
         return note.state
-    if note.state == "superseded" and not superseded:
-        return "superseded"
-    if note.restricted and not restricted:
-        return "restricted"
-    return None if note.text.strip() else "empty"
+    return refusal or (None if note.text.strip() else "empty")
 
 
 def is_version(note: Note) -> bool:

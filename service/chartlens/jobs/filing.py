@@ -59,7 +59,7 @@ def file_records(
         note_id: NoteId, note: Note, at: int, patient: UUID
     ) -> tuple[UUID | None, str | None]:
         """The note's version, and the reason not to screen it."""
-        reason = life.skip_reason(note, superseded=admit.superseded, restricted=admit.restricted)
+        reason = life.skip_reason(note, admit.refusal(note.state, note.restricted))
         version_id = None
         if life.is_version(note):
             twin = ledger.find(note_id, note, patient)

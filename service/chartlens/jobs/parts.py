@@ -1,22 +1,21 @@
 """Receiving a part. Its ciphertext is never stored: its notes are, in the same transaction."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
-from typing import TypeVar
 from uuid import UUID
 
-from pydantic import ValidationError
+from more_itertools import chunked
 from sqlalchemy import delete, func, select, update
 
 from chartlens.actors import Actor
 from chartlens.audit.records import write_record
-from chartlens.errors import BusyError, ConflictError, InputError, explain
+from chartlens.errors import BusyError, ConflictError, InputError
 from chartlens.intake import wire
 from chartlens.intake.attachments import resolve
 from chartlens.intake.files import read_bytes
 from chartlens.intake.records import Binary, Note, Patient, Record
+from chartlens.messages import validated
 from chartlens.policy.settings import Admission
 from chartlens.store import queue
 from chartlens.store.database import Store, Transaction
@@ -28,7 +27,6 @@ from chartlens.vault.envelope import PartHeader
 from .batches import Batch, BatchRequest, create_batch, request_of, set_state, visible_batch
 from .filing import file_records, note_of
 
-T = TypeVar("T")
 CHUNK = 2000
 PART_STRIDE = 2**32  # an entry's position is its part's number times this, plus its place in it
 
@@ -37,12 +35,8 @@ def submit_part(
     store: Store, actor: Actor, header: PartHeader, plaintext: bytes
 ) -> tuple[UUID, bool]:
     """A part that describes its own batch. Returns the batch's id, and whether the part is new."""
-    try:
-        request = BatchRequest.model_validate(
-            (header.options or {}) | {"reference": header.batch, "parts": header.parts}
-        )
-    except ValidationError as error:
-        raise InputError(f"the part's options: {explain(error.errors())}") from None
+    fields = (header.options or {}) | {"reference": header.batch, "parts": header.parts}
+    request = validated(BatchRequest, fields, "the part's options")
     policy = request.find_policy(store)
     with store.write() as tx:
         batch, _ = create_batch(tx, actor, request, policy)
@@ -76,7 +70,7 @@ def store_part(
     complete = tx.execute(received).scalar_one() == batch.parts
     admit = stored_policy(tx, batch.policy_digest).admit
     outcomes: Counter[str] = Counter()
-    for chunk in _chunks(enumerate(records, number * PART_STRIDE)):
+    for chunk in chunked(enumerate(records, number * PART_STRIDE), CHUNK):
         _hold(tx, batch.id, [record for _, record in chunk if isinstance(record, Binary)])
         filed = [(at, record) for at, record in chunk if not isinstance(record, Binary)]
         outcomes += file_records(tx, batch, admit, filed, "queued" if complete else "waiting")
@@ -138,7 +132,7 @@ def _file_attached(tx: Transaction, batch: Batch, admit: Admission) -> None:
     unresolved = select(entries.c.id).where(
         entries.c.batch_id == batch.id, entries.c.state == "waiting", entries.c.version_id.is_(None)
     )
-    for ids in _chunks(tx.execute(unresolved.order_by(entries.c.position)).scalars().all()):
+    for ids in chunked(tx.execute(unresolved.order_by(entries.c.position)).scalars().all(), CHUNK):
         taken = delete(entries).where(tx.among(entries.c.id, ids)).returning(entries)
         rows = sorted(tx.execute(taken), key=lambda row: row.position)
         tx.load_keys(row.key_id for row in rows)
@@ -151,9 +145,3 @@ def _file_attached(tx: Transaction, batch: Batch, admit: Admission) -> None:
             (at, replace(resolve(note, by_key), attachments=())) for at, note in notes.items()
         ]
         file_records(tx, batch, admit, resolved, "queued")
-
-
-def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
-    source = iter(items)
-    while chunk := list(islice(source, CHUNK)):
-        yield chunk

@@ -42,7 +42,7 @@ def erase_patient(store: Store, actor: Actor, request: Erasure) -> Fields:
         tx.lock(Lock.INTAKE)
         if not (patients := named(tx, request.patient)):
             raise NotFoundError("no stored patient has this id")
-        if not marked(tx, "hold").isdisjoint(patients):
+        if marked(tx, "hold", patients):
             raise ConflictError("the patient is under a legal hold")
         return {"notes": erase(tx, actor.name, planned(tx, patients, bar=True), request.reason)}
 

@@ -47,9 +47,8 @@ def _rewrap(tx: Transaction) -> bool:
     newest = keyring.newest("storage").to_bytes(VERSION_BYTES)
     old = select(data_keys).where(func.substr(data_keys.c.wrapped, 1, VERSION_BYTES) != newest)
     rows = [
-        {"key": row.id, "wrapped": keyring.wrap(keyring.unwrap(row.wrapped, name), name)}
+        {"key": row.id, "wrapped": keyring.wrap(keyring.unwrap(row.wrapped, row.id), row.id)}
         for row in tx.execute(old.limit(CHUNK))
-        for name in [f"key {row.id}"]
     ]
     if rows:
         tx.execute(update(data_keys).where(data_keys.c.id == bindparam("key")), rows)

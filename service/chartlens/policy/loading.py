@@ -3,18 +3,17 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
-from chartlens.errors import InputError, explain
+from chartlens.errors import InputError
 from chartlens.intake.text import decode
+from chartlens.messages import validated
 from chartlens.resources import shipped
 
 from .schema import Policy
 
-Model = TypeVar("Model", bound=BaseModel)
 DEFAULT_POLICY = "comorbidities"
 
 
@@ -60,10 +59,6 @@ def policy_file(path: Path) -> Policy:
     return validated(Policy, fields, path.name)
 
 
-def questions_file(path: Path) -> dict[str, Any]:
-    return mapping_in(path)
-
-
 def with_questions(policy: Policy, phrases: Mapping[str, Any]) -> Policy:
     return validated(Policy, policy.model_dump() | {"questions": phrases}, "the questions given")
 
@@ -99,10 +94,3 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"{key!r} is given twice")
         mapping[key] = value
     return mapping
-
-
-def validated(kind: type[Model], fields: dict[str, Any], origin: str) -> Model:
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(f"{origin}: {explain(error.errors())}") from None

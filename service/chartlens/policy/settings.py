@@ -62,3 +62,9 @@ class ProbeSettings(Section):
 class Admission(Section):
     superseded: bool = False
     restricted: bool = False
+
+    def refusal(self, state: str, restricted: bool) -> str | None:
+        """Why a note of this kind is not screened, if there is a reason."""
+        if state == "superseded" and not self.superseded:
+            return "superseded"
+        return "restricted" if restricted and not self.restricted else None

@@ -62,7 +62,7 @@ class Transaction:
         self._keys |= {key_id: Key(secret) for key_id, secret in secrets.items()}
         self.insert(
             data_keys,
-            [{"id": i, "wrapped": self.keyring.wrap(s, f"key {i}")} for i, s in secrets.items()],
+            [{"id": i, "wrapped": self.keyring.wrap(s, i)} for i, s in secrets.items()],
         )
 
     def load_keys(self, ids: Iterable[UUID]) -> set[UUID]:
@@ -70,7 +70,7 @@ class Transaction:
         wanted = set(ids)
         if missing := {key_id for key_id in wanted if key_id not in self._keys}:
             for row in self.execute(select(data_keys).where(self.among(data_keys.c.id, missing))):
-                self._keys[row.id] = Key(self.keyring.unwrap(row.wrapped, f"key {row.id}"))
+                self._keys[row.id] = Key(self.keyring.unwrap(row.wrapped, row.id))
         return {key_id for key_id in wanted if key_id in self._keys}
 
     def key(self, key_id: UUID) -> Key:

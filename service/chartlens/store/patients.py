@@ -127,14 +127,16 @@ def identifiers_named(tx: Transaction, names: Collection[str]) -> dict[str, Pati
     }
 
 
-def marked(tx: Transaction, kind: Mark) -> set[UUID]:
-    """The people who have this mark under any of their identifiers."""
+def marked(tx: Transaction, kind: Mark, among: Iterable[UUID] | None = None) -> set[UUID]:
+    """The people who have this mark under any of their identifiers; by default, all of them."""
     known = patient_identifiers.c
     query = (
         select(patients.c.person_id)
         .join(patient_identifiers, known.patient_id == patients.c.id)
         .join(marks, marks.c.identifier_mac == known.identifier_mac)
     )
+    if among is not None:
+        query = query.where(tx.among(patients.c.person_id, among))
     return set(tx.execute(query.where(marks.c.kind == kind)).scalars())
 
 

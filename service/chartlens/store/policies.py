@@ -1,6 +1,7 @@
 """Policies and cohorts, stored once by digest for as long as the records that name them."""
 
 import json
+from functools import lru_cache
 from typing import Protocol
 
 from sqlalchemy import select
@@ -35,4 +36,9 @@ def stored_document(tx: Transaction, digest: str) -> str:
 
 
 def stored_policy(tx: Transaction, digest: str) -> Policy:
-    return Policy.from_document(json.loads(stored_document(tx, digest)))
+    return _parsed(stored_document(tx, digest))
+
+
+@lru_cache(maxsize=64)
+def _parsed(document: str) -> Policy:
+    return Policy.from_document(json.loads(document))

@@ -60,7 +60,7 @@ def claim(
         .order_by(first.c.priority, first.c.id)
     ).all()
     fresh = takewhile(lambda e: not e.attempts and e.policy_digest == found[0].policy_digest, found)
-    if not (taken := list(fresh) or list(found[:retries])):
+    if not (taken := list(fresh) or (list(found[:1]) if retries else [])):
         return None
     token = uuid4()
     tx.execute(

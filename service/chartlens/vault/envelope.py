@@ -10,10 +10,11 @@ from typing import Any, Self
 from joserfc import jwe
 from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from chartlens.errors import InputError, TooLargeError, explain
+from chartlens.errors import InputError, TooLargeError
 from chartlens.intake.limits import MAX_PART_BYTES
+from chartlens.messages import validated
 
 from .keyring import Keyring
 
@@ -71,10 +72,7 @@ class Opener:
             raise TooLargeError(TOO_LARGE)
         envelope = envelope.strip()
         protected = _protected_header(envelope)
-        try:
-            header = PartHeader.model_validate(protected)
-        except ValidationError as error:
-            raise InputError(f"the part's protected header: {explain(error.errors())}") from None
+        header = validated(PartHeader, protected, "the part's protected header")
         named = [key for kid, key in self._keys.items() if protected.get("kid", kid) == kid]
         if not named:
             raise InputError("the part was encrypted for another key; fetch this service's key")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
@@ -89,14 +89,14 @@ class Keyring:
         """Turns identifiers and tokens into index values. It cannot rotate."""
         return self._versions("lookup", Key)[1]
 
-    def wrap(self, secret: bytes, context: str) -> bytes:
+    def wrap(self, secret: bytes, key_id: UUID) -> bytes:
         version = max(keys := self._versions("storage", Key))
-        return version.to_bytes(VERSION_BYTES) + keys[version].encrypt(secret, context)
+        return version.to_bytes(VERSION_BYTES) + keys[version].encrypt(secret, f"key {key_id}")
 
-    def unwrap(self, wrapped: bytes, context: str) -> bytes:
+    def unwrap(self, wrapped: bytes, key_id: UUID) -> bytes:
         if (key := self._named("storage", wrapped)) is None:
-            raise UnavailableError(f"{context} names a storage key that is not in {self.folder}")
-        return key.decrypt(wrapped[VERSION_BYTES:], context)
+            raise UnavailableError(f"key {key_id} names a storage key that is not in {self.folder}")
+        return key.decrypt(wrapped[VERSION_BYTES:], f"key {key_id}")
 
     def record_mac(self, leaf: bytes) -> bytes:
         version = max(keys := self._versions("record", Key))

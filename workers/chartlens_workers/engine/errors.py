@@ -1,3 +1,6 @@
+"""What the engine raises."""
+
+
 class ModelError(Exception):
     """The model cannot be loaded, or cannot serve this prompt. The message holds no note text."""
 

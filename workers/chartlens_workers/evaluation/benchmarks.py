@@ -2,6 +2,7 @@
 
 import ast
 import re
+from abc import abstractmethod
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Json, StringConstraints
@@ -32,8 +33,8 @@ DRUG_STATUS = {"current": "yes", "past": "yes", "none": "no"}  # the first that 
 class Record(BaseModel):
     """Field names are the file's, in lower case and with underscores for spaces."""
 
-    def item(self, place: str) -> Item:
-        raise NotImplementedError
+    @abstractmethod
+    def item(self, place: str) -> Item: ...
 
 
 class PubMedQa(Record):

@@ -12,12 +12,13 @@ from chartlens.decision.scoring import MIN_PATIENTS, Gold, Mask
 from chartlens.decision.sheet import Sheet, inconsistency
 from chartlens.decision.trajectory import Floats
 from chartlens.errors import InputError
+from chartlens.messages import Fields
 from chartlens.policy.schema import Policy
 
 from . import activation, altas_study, baselines, trust
 from .items import Case
 from .session import Session
-from .tgs_study import Fields, Lens, as_the_paper_scores, training_patients
+from .tgs_study import Lens, as_the_paper_scores, training_patients
 
 BIASES = (-2, -1, -0.5, -0.25, 0.25, 0.5, 1, 2)  # added to one side and taken from the other
 

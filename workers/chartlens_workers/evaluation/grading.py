@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from more_itertools import chunked
 
 from chartlens.decision.scoring import Mask
 from chartlens.decision.trajectory import Floats
@@ -13,6 +14,7 @@ from .items import Item
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 COSINE = 0.65
+BATCH = 64
 POLAR = ("yes", "no", "maybe")
 _POLARITY = re.compile(rf"\W*({'|'.join(POLAR)})\b", re.IGNORECASE)
 # A bare "A" or "a" is more often an article than an option.
@@ -51,7 +53,7 @@ class Grader:
         import torch
 
         new = sorted(set(texts) - self._vectors.keys(), key=lambda text: (len(text), text))
-        for batch in (new[at : at + 64] for at in range(0, len(new), 64)):
+        for batch in chunked(new, BATCH):
             inputs = self._tokenizer(
                 batch, padding=True, truncation=True, max_length=256, return_tensors="pt"
             )

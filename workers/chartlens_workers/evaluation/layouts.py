@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from chartlens.errors import InputError, explain
+from chartlens.errors import InputError
 from chartlens.intake.files import listed_files, read_paths, start_of
 from chartlens.intake.jsonfile import placed_values
 from chartlens.intake.records import ReadOptions
 from chartlens.intake.text import decode
+from chartlens.messages import validated
 from chartlens.policy.loading import DEFAULT_POLICY
 
 from . import benchmarks, corpora
@@ -109,10 +108,7 @@ def _items(kind: type[benchmarks.Record], files: Sequence[Path]) -> Iterator[Ite
                 if not isinstance(record, dict):
                     raise record if isinstance(record, InputError) else InputError("not an object")
                 fields = {str(k).strip().lower().replace(" ", "_"): v for k, v in record.items()}
-                try:
-                    yield kind.model_validate(fields).item(place)
-                except ValidationError as error:
-                    raise InputError(explain(error.errors())) from None
+                yield validated(kind, fields).item(place)
 
 
 def _records(text: str) -> Iterator[tuple[str, Any]]:

@@ -10,13 +10,12 @@ from chartlens.decision.scoring import MIN_PATIENTS, Gold, Mask
 from chartlens.decision.sheet import NON_ANSWER, Sheet, inconsistency
 from chartlens.decision.tgs import Route, Shape, Steering, steered
 from chartlens.decision.trajectory import Floats
+from chartlens.messages import Fields
 from chartlens.policy.schema import PLAIN
 
 ALPHAS = (0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 TAUS = (0.25, 0.5, 0.75, 1.0)
 SPLITS, TRAINING = 200, 0.3
-
-Fields = dict[str, Any]
 
 
 def training_patients(count: int, seed: int) -> Mask:
