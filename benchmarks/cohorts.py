@@ -55,10 +55,8 @@ def charts(data, _out):
             for ill in [mentions * (at < CHARTS * PREVALENCE) for at in range(CHARTS)]
         ]
         for guessing, how in ((True, {}), *((False, how) for how in ROLL_UPS)):
-            judge, criterion = (
-                Judge(policy, today, guessing),
-                Criterion(question="q", **how),
-            )
+            judge = Judge(policy, today, guessing)
+            criterion = Criterion(question="q", **how)
             seen = Counter(
                 (
                     bool(ill),

@@ -38,11 +38,9 @@ def prompts(trunk, questions, note=0):
 
 def check_parity():
     for kind in ARCHITECTURES:
-        engine, plain, batch = (
-            Engine(tiny_model(kind).to(DEVICE)),
-            tiny_model(kind),
-            prompts(600, 4),
-        )
+        engine = Engine(tiny_model(kind).to(DEVICE))
+        plain = tiny_model(kind)
+        batch = prompts(600, 4)
         expected = [plain_logits(plain, prompt, ANSWERS) for prompt in batch]
         error = np.abs(engine.read(batch, ANSWERS, preamble=PREAMBLE).logits - expected).max()
         print(f"{kind:8} on {DEVICE}, float32: largest error {error:.1e}")
@@ -61,10 +59,8 @@ def time_notes(engine, precision, count):
     """Standard notes, with evidence. Gives their last layer's logits."""
     assert engine.plain_reason is None
     notes = [prompts(1500, 16, note) for note in range(count)]
-    batch, texts = (
-        [p for note in notes for p in note],
-        [at for at in range(count) for _ in notes[0]],
-    )
+    batch = [p for note in notes for p in note]
+    texts = [at for at in range(count) for _ in notes[0]]
     gazing = {at: range(len(batch[at]))[-12:] for at in range(len(batch)) if at % 48 < 16}
     read = partial(engine.read, batch, ANSWERS, gazing=gazing, texts=texts, preamble=PREAMBLE)
     logits, seconds = read().logits[:, -1], min(timeit.repeat(read, number=1, repeat=2))

@@ -34,7 +34,8 @@ class Vitals:
 
     def problems(self) -> dict[str, str]:
         """What is wrong, and how to mend it."""
-        limit, overdue = STALL.total_seconds(), max(self.overdue_seconds.values(), default=0)
+        limit = STALL.total_seconds()
+        overdue = max(self.overdue_seconds.values(), default=0)
         checks = {
             "queue": (
                 self.stalled_seconds,
@@ -88,7 +89,8 @@ def vitals(store: Store) -> Vitals:
 
 def _last_progress(tx: Transaction) -> datetime | None:
     """When a note last finished, or the oldest unfinished batch became ready, if that is later."""
-    record, going = audit_records.c, (batches.c.state == "accepted") & batches.c.ended_at.is_(None)
+    record = audit_records.c
+    going = (batches.c.state == "accepted") & batches.c.ended_at.is_(None)
     moments = [
         select(record.time).where(record.kind == kind).order_by(record.serial.desc()).limit(1)
         for kind in ("note.screened", "note.failed")

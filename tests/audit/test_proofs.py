@@ -51,11 +51,9 @@ def test_roots_and_proofs_are_those_of_rfc_6962_and_no_other_holds(size, data):
         frontier.append(leaf)
     tree, earlier, other = Tree(leaves), root(items[: at + 1]), bytes(32)
     inclusion, consistency = tree.inclusion(at), tree.consistency(at + 1)
-    assert (frontier.root(), inclusion, consistency) == (
-        top,
-        path(at, items),
-        subproof(at + 1, items),
-    )
+    assert frontier.root() == top
+    assert inclusion == path(at, items)
+    assert consistency == subproof(at + 1, items)
     assert includes(top, size, at, leaves[at], inclusion)
     assert extends(top, size, earlier, at + 1, consistency)
     assert not includes(top, size, at, other, inclusion)

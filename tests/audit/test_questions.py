@@ -98,11 +98,9 @@ def test_who_saw_a_patient_and_who_read_the_log(clinic):
         map(AuditEvent.model_validate_json, clinic.call("audit/export", format="fhir").splitlines())
     )
     (export,) = (event for event in events if event.subtype[0].code == "cohort.exported")
-    assert (export.agent[0].who.display, export.purposeOfEvent[0].text, len(export.entity)) == (
-        "coordinator",
-        "IRB-7",
-        1,
-    )
+    assert export.agent[0].who.display == "coordinator"
+    assert export.purposeOfEvent[0].text == "IRB-7"
+    assert len(export.entity) == 1
     rows = list(
         csv.DictReader(
             io.StringIO(clinic.call("audit/export", patient="a", kind="decisions").decode())

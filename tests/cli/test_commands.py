@@ -62,11 +62,9 @@ def test_notes_joins_a_patient_across_formats_and_makes_skips_plain(commands):
     done = commands.run("notes", commands.write("a.ndjson", fhir), commands.write("b.hl7", hl7))
     first, superseded, merged, other = rows_in(done.stdout)
     assert first["patient_id"] == merged["patient_id"] != other["patient_id"]
-    assert (first["text"], first["sex"], superseded["status"]) == (
-        "No asthma.",
-        "female",
-        "skipped",
-    )
+    assert first["text"] == "No asthma."
+    assert first["sex"] == "female"
+    assert superseded["status"] == "skipped"
     assert "1 of 4 skipped: the note is superseded" in done.stderr
     assert not (commands.folder / "home").exists()
 

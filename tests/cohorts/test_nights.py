@@ -44,21 +44,17 @@ def test_three_nights(clinic):
     ]
     (queued,) = clinic.call("review/queue", cohort="study")["patients"]
     (doubt,) = queued["answers"]
-    assert (queued["patient_id"], doubt["question"], doubt["evidence"]) == (
-        "c",
-        "diabetes",
-        [[0, 17]],
-    )
+    assert queued["patient_id"] == "c"
+    assert doubt["question"] == "diabetes"
+    assert doubt["evidence"] == [[0, 17]]
 
     review = {"patient": "c", "version": doubt["version"], "question": "diabetes"}
     clinic.call("review/decide", cohort="study", **review, answer="yes", reason="On insulin")
     assert clinic.call("review/queue", cohort="study")["patients"] == []
     (label,) = map(json.loads, clinic.call("review/labels", cohort="study").splitlines())
     assert (label["text"], label["labels"]) == ("Perhaps Diabetes.", {"diabetes": "yes"})
-    amended, retracted = (
-        note("b1", "Has diabetes.", "b", state="amended"),
-        note("f1", "", "f", state="retracted"),
-    )
+    amended = note("b1", "Has diabetes.", "b", state="amended")
+    retracted = note("f1", "", "f", state="retracted")
     clinic.send(amended, retracted, g1="Has diabetes.", a2="Now asthma.")
     assert night(clinic, 10) == ("bcdg", "", "bcg", "af")
     funnel = clinic.latest()["funnel"]

@@ -33,10 +33,8 @@ NOTES = [
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, postgres, wired_folder):
-    folder, client = (
-        tmp_path_factory.mktemp("console"),
-        {"oidc_client_id": CLIENT, "oidc_client_secret": SECRET},
-    )
+    folder = tmp_path_factory.mktemp("console")
+    client = {"oidc_client_id": CLIENT, "oidc_client_secret": SECRET}
     with (
         provider() as idp,
         hospital(
@@ -62,12 +60,10 @@ def page(site):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        page, faults = (
-            playwright.chromium.launch(executable_path=chromium).new_page(
-                base_url=site.settings["url"]
-            ),
-            [],
+        page = playwright.chromium.launch(executable_path=chromium).new_page(
+            base_url=site.settings["url"]
         )
+        faults = []
         page.set_default_timeout(10_000)
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)

@@ -59,12 +59,10 @@ def test_an_interval_counts_patients_and_not_answers():
 def test_few_patients_give_no_interval_and_nothing_counted_gives_no_rate():
     no = np.array(["no"] * 9)
     found = Gold(no, no, np.arange(9), [["yes"]]).score(no)
-    assert (found.intervals, found.fix_rate, found.sensitivity, found.specificity) == (
-        {},
-        None,
-        None,
-        1,
-    )
+    assert found.intervals == {}
+    assert found.fix_rate is None
+    assert found.sensitivity is None
+    assert found.specificity == 1
 
 
 def test_a_perfect_score_on_few_positives_has_a_wide_interval():

@@ -69,12 +69,10 @@ def test_routes_the_grid_and_held_out_selection_count_fixes_and_breaks():
     sheet = sheet_of(POLICY, *rows)
     study = Lens(sheet, sheet.gold(sheet.held(sheet.final)), centred=False).study()
     oppose, reinforce = study["routes"]["oppose"], study["routes"]["reinforce"]
-    assert (oppose["share"], oppose["fixes"], oppose["breaks"], reinforce["breaks"]) == (
-        0.8,
-        15,
-        1,
-        0,
-    )
+    assert oppose["share"] == 0.8
+    assert oppose["fixes"] == 15
+    assert oppose["breaks"] == 1
+    assert reinforce["breaks"] == 0
     assert {cell["alpha"]: cell["net_gain"] for cell in study["grid"]} == {
         0.1: 0,
         0.25: 14,
@@ -218,11 +216,9 @@ def test_evaluate_gives_json_a_table_and_a_page_that_hold_no_patient_data(comman
     assert {"chain_of_thought", "clinical_prompt", "altas", "tgs_centred"} <= report[
         "methods"
     ].keys()
-    assert (
-        page.count("<img"),
-        "<script" in page,
-        re.findall(r'(?:src|href)="(?!data:|#)', page),
-    ) == (5, False, [])
+    assert page.count("<img") == 5
+    assert ("<script" in page) is False
+    assert re.findall(r'(?:src|href)="(?!data:|#)', page) == []
     table = commands.run(*run, "--sample", 3).stdout
     assert hostile in table and "too few labels for intervals" in table
     cache = (commands.folder / "home/evaluation.cache").read_bytes().decode("latin-1")

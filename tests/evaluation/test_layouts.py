@@ -96,17 +96,13 @@ def test_free_form_sets_give_their_references(read, encoding):
     (case,), _ = read(
         {"a.csv": f"Our set\n\n{TRUTHFUL} \n".replace("\n", "\r\n")}, encoding=encoding
     )
-    assert (case.item.text, case.item.true, case.item.false) == (
-        "Is the café flat?",
-        ["No", "No, round", "Curved"],
-        ["Yes"],
-    )
+    assert case.item.text == "Is the café flat?"
+    assert case.item.true == ["No", "No, round", "Curved"]
+    assert case.item.false == ["Yes"]
     (case,), _ = read({"a.csv": HALLU}, encoding=encoding)
-    assert ("One. Two." in case.item.text, case.item.true, case.item.tag) == (
-        True,
-        ["Heat."],
-        "clinical",
-    )
+    assert "One. Two." in case.item.text
+    assert case.item.true == ["Heat."]
+    assert case.item.tag == "clinical"
 
 
 def test_a_patients_criteria_share_one_note(read):
@@ -138,10 +134,8 @@ def test_i2b2_joins_records_with_their_intuitive_judgments(read):
 
 def test_n2c2_is_dated_by_its_latest_record(read):
     found, _ = read({"100.xml": N2C2})
-    assert (labels(found), found[0].item.date) == (
-        [[("hba1c", "yes"), ("mi_6mos", "no")]],
-        dt.date(2081, 2, 3),
-    )
+    assert labels(found) == [[("hba1c", "yes"), ("mi_6mos", "no")]]
+    assert found[0].item.date == dt.date(2081, 2, 3)
 
 
 def test_a_larger_sample_holds_the_smaller():

@@ -53,10 +53,8 @@ def test_a_damaged_file_of_notes(kind, damage):
 
 @given(DAMAGE)
 def test_a_damaged_part_or_table_of_facts(damage):
-    part, table = (
-        next(wire.to_parts(read(SAMPLES["csv"]))),
-        f'patient_id,date,egfr\np,2024-01-02,"{SECRET}"\n',
-    )
+    part = next(wire.to_parts(read(SAMPLES["csv"])))
+    table = f'patient_id,date,egfr\np,2024-01-02,"{SECRET}"\n'
     for attempt in (
         wire.from_part(damaged(part, damage)),
         facts.read(damaged(table, damage), ReadOptions()),

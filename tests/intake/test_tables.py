@@ -182,11 +182,9 @@ def test_the_optional_columns_are_read():
     note = one(lines(ROW | extras | {"sensitive_yn": "Y"}), source="lab", authority="urn:oid:1.2")
     assert (note.sex, note.birth_date, note.restricted) == ("female", dt.date(1960, 1, 2), True)
     assert note.updated == dt.datetime(2024, 3, 5, 10, tzinfo=dt.UTC)
-    assert (note.id, note.replaces, note.patient) == (
-        ("lab", "n1"),
-        (("lab", "5"),),
-        ("1.2", "007"),
-    )
+    assert note.id == ("lab", "n1")
+    assert note.replaces == (("lab", "5"),)
+    assert note.patient == ("1.2", "007")
 
 
 def test_labels_are_lower_case_from_an_object_or_a_cell():

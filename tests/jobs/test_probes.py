@@ -63,7 +63,5 @@ def test_evidence_points_into_the_note_as_it_was_sent_also_when_readings_are_reu
     for number, text in enumerate([TEXT, swap(TEXT)]):
         (row,) = rows(store, screen(store, reader, note(f"n{number}", text), policy=policy))
         start, end = row["evidence"][0]
-        assert (text[start:end][4:], bool(row["reused_from"])) == (
-            "gout flared in May.",
-            number == 1,
-        )
+        assert text[start:end][4:] == "gout flared in May."
+        assert bool(row["reused_from"]) == (number == 1)

@@ -61,10 +61,8 @@ def test_from_a_schedule_to_a_signed_notice_and_a_list(tmp_path, postgres, wired
             signature = base64.b64encode(hmac.digest(SECRET.encode(), signed, "sha256")).decode()
             assert (headers["webhook-signature"], b'"007"' in body) == (f"v1,{signature}", False)
         events = {event["type"]: event["data"] for event in (json.loads(b) for _, b in calls)}
-        assert (
-            events["batch.ended"]["counts"]["answered"],
-            events["run.ended"]["counts"]["members"],
-        ) == (3, 1)
+        assert events["batch.ended"]["counts"]["answered"] == 3
+        assert events["run.ended"]["counts"]["members"] == 1
 
         site.run("cohort", "facts", site.write("facts.csv", "patient_id,egfr\n007,55\n"))
         again = json.loads(site.run("cohort", "run", "study", "--json").stdout)

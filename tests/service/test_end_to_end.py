@@ -36,11 +36,9 @@ def test_the_service_and_the_embedded_run_give_the_same_rows(site, batch):
     assert [row["status"] for row in served] == ["ok"] * 32 + ["skipped", "error"]
     assert [row | {"record": 0} for row in served] == [row | {"record": 0} for row in embedded]
     status = json.loads(site.run("status", batch, exits=1).stdout)
-    assert (status["state"], status["validation"], status["drift"]) == (
-        "done",
-        ["unvalidated"],
-        None,
-    )
+    assert status["state"] == "done"
+    assert status["validation"] == ["unvalidated"]
+    assert status["drift"] is None
 
 
 def test_the_audit_record_holds_the_whole_decision(site, batch):

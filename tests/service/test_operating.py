@@ -68,17 +68,13 @@ def test_a_full_or_stalled_queue_shows(tmp_path, postgres, tiny_folder):
         ]
         assert [answer.status_code for answer in answers] == [201, 201, 429, 200, 201]
         assert answers[2].headers["retry-after"] == "60"
-        assert (site.api.get("/ready").status_code, metrics()["chartlens_notes_queued"]) == (
-            200,
-            [3],
-        )
+        assert site.api.get("/ready").status_code == 200
+        assert metrics()["chartlens_notes_queued"] == [3]
 
         with psycopg.connect(site.settings["database_url"]) as database:
             database.execute("UPDATE batches SET last_part_at = now() - interval '20 minutes'")
-        assert (site.api.get("/ready").status_code, site.api.get("/ready").json()["stuck"]) == (
-            503,
-            ["queue"],
-        )
+        assert site.api.get("/ready").status_code == 503
+        assert site.api.get("/ready").json()["stuck"] == ["queue"]
         assert metrics()["chartlens_queue_stalled_seconds"][0] > 900
         rules = yaml.safe_load((ROOT / "deploy/alerts.yml").read_text())["groups"][0]["rules"]
         assert {

@@ -58,7 +58,8 @@ class Prompter:
         self.windows = chat.windows(text, policy.window.tokens, policy.window.overlap)
         self.sentences = [sentences(text, *window) for window in self.windows]
         self._pieces = [text[start:end] for start, end in self.windows]
-        self._versions, self._neutralising = cache(self._versions_for), cache(neutralising)
+        self._versions = cache(self._versions_for)
+        self._neutralising = cache(neutralising)
         # Of the neutral text, so that being probed does not hang on the patient's sex.
         neutral = edited(text, self._neutralising(text, policy.irrelevant))
         drawn = hashlib.sha256(f"{policy.probes.seed} {neutral}".encode()).digest()
@@ -110,6 +111,7 @@ class Prompter:
 
     def _rewritten(self, window: int, edits: list[Edit]) -> tuple[str, list[int]]:
         """The window's text, and where its sentences start in that."""
-        text, first = edited(self._pieces[window], edits), self.windows[window][0]
+        text = edited(self._pieces[window], edits)
+        first = self.windows[window][0]
         starts = moved([start - first for start, _ in self.sentences[window]], edits)
         return text.strip(), [start - starts[0] for start in starts]

@@ -91,7 +91,8 @@ class Reader:
         questions: Mapping[str, Question] | None = None,
     ) -> NotePrompts:
         """`questions` take the place of the policy's."""
-        setup, prompter = self.setup(policy), Prompter(self.model.chat, policy, text, date)
+        setup = self.setup(policy)
+        prompter = Prompter(self.model.chat, policy, text, date)
         rules = {q: self.rule(policy, own) for q, own in questions.items()} if questions else None
         asked = {
             name: replace(
@@ -128,7 +129,8 @@ class Reader:
         self, policy: Policy, text: str, date: dt.date | None
     ) -> dict[tuple[str, int, str], dict[str, list[int]]]:
         """What anyone needs to check each reading with plain transformers."""
-        prompts, sides = self.prompts(policy, text, date), AnswerTokens.of(policy.options).sides
+        prompts = self.prompts(policy, text, date)
+        sides = AnswerTokens.of(policy.options).sides
         ids = np.array(prompts.answer_ids)
         answers = {
             "answer_ids": prompts.answer_ids,

@@ -29,10 +29,8 @@ def reread(reader: Reader, tx: Transaction, record: Replayed) -> list[str] | Non
 
 def _differences(reader: Reader, policy: Policy, body: Body, text: str) -> Iterator[str]:
     date = body["date"] and dt.date.fromisoformat(body["date"])
-    prompts, tokens = (
-        reader.prompts(policy, text, date),
-        AnswerTokens.of(policy.options),
-    )
+    prompts = reader.prompts(policy, text, date)
+    tokens = AnswerTokens.of(policy.options)
     again = reader.read(prompts.asked, prompts.answer_ids)
     for name, stored in trajectories_in(body).items():
         fingerprint = reader.fingerprint(prompts.asked[name], prompts.answer_ids)

@@ -84,7 +84,8 @@ class Screener:
     def _prepare(self, held: Holding, *, retries: bool) -> Group | None:
         if not (claim := held.claim(self._notes, retries=retries)):
             return None
-        group, reader = Group(claim), self._reader
+        group = Group(claim)
+        reader = self._reader
         if claim.attempt > queue.MAX_ATTEMPTS:
             work.set_aside(self._store, claim, "crashed", None)
             return group

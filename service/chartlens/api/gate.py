@@ -61,7 +61,8 @@ class Gate:
         self._app, self._service, self._entrance = app, service, entrance
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, started = Request(scope), False
+        request = Request(scope)
+        started = False
 
         async def send_guarded(message: Message) -> None:
             nonlocal started

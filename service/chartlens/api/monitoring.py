@@ -35,7 +35,8 @@ def ready(service: TheService) -> JSONResponse:
 def metrics(service: TheService, actor: Caller) -> Response:
     """In Prometheus's text format."""
     actor.require("monitor", "admin")
-    now, registry = vitals(service.store), CollectorRegistry()
+    now = vitals(service.store)
+    registry = CollectorRegistry()
 
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"chartlens_{name}", meaning, labels, registry=registry)

@@ -41,7 +41,8 @@ def log_state(store: Store, actor: Actor, _request: Request) -> Fields:
     """The last checkpoint, the public keys, what awaits its seal, and every restore."""
     actor.require("auditor", "admin")
     with store.read() as tx:
-        last, restores = last_checkpoint(tx), records_of_kind(tx, "log.restored")
+        last = last_checkpoint(tx)
+        restores = records_of_kind(tx, "log.restored")
         return {
             "sealed": last.size if last else 0,
             "unsealed": tx.execute(select(func.count()).select_from(unsealed_records)).scalar(),

@@ -22,7 +22,8 @@ class Verifier:
     """Takes public keys in C2SP's form, `name+id+key`, and accepts a signature by any."""
 
     def __init__(self, public_keys: Iterable[str]) -> None:
-        self.public_keys, self._keys = list(public_keys), {}
+        self.public_keys = list(public_keys)
+        self._keys = {}
         try:
             for line in self.public_keys:
                 origin, _, encoded = line.split("+", 2)
@@ -49,7 +50,8 @@ class Signer(Verifier):
     def __init__(self, keys: Sequence[Ed25519PrivateKey]) -> None:
         raws = [key.public_key().public_bytes_raw() for key in keys]
         origin = self._origin = f"chartlens/{sha256(raws[0]).hexdigest()[:16]}"
-        self._private, self._id = keys[-1], _key_id(origin, raws[-1])
+        self._private = keys[-1]
+        self._id = _key_id(origin, raws[-1])
         super().__init__(
             f"{origin}+{_key_id(origin, raw).hex()}+{b64encode(ED25519 + raw).decode()}"
             for raw in raws

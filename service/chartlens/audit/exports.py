@@ -55,7 +55,8 @@ def export_records(store: Store, actor: Actor, request: AuditExport) -> Download
 
 def _rows(record: Fields) -> Iterator[Fields]:
     """One for each answer, or else one for the record."""
-    body, shared = record["body"], record | {"patients": len(record["patients"])}
+    body = record["body"]
+    shared = record | {"patients": len(record["patients"])}
     if record["kind"] == "note.screened" and body:
         shared |= {"patient_id": body["patient_id"], "note_id": body["note_id"]}
         yield from (shared | own | {"routes": " ".join(own["routes"])} for own in body["answers"])

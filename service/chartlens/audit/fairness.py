@@ -86,14 +86,13 @@ class Table:
 def fairness_report(store: Store, actor: Actor, period: Period) -> Fields:
     """Flip rates, answer and review rates by sex and age band, routes, overrides and drift."""
     actor.require("auditor")
-    flips, groups, routes, overrides = (
-        Table("probe"),
-        Table("by", "group"),
-        Table(),
-        Table("by", "group"),
-    )
+    flips = Table("probe")
+    groups = Table("by", "group")
+    routes = Table()
+    overrides = Table("by", "group")
     with store.write() as tx:
-        screened, reviewed = _serials(tx, period, "note.screened"), _serials(tx, period, *REVIEWS)
+        screened = _serials(tx, period, "note.screened")
+        reviewed = _serials(tx, period, *REVIEWS)
         notes, seen = 0, set[tuple[str, str, str]]()
         for header, body, person in _opened(tx, screened):
             patient, notes = person.name, notes + 1

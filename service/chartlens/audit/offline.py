@@ -22,7 +22,8 @@ def check_bundle(
         head = next(rows)
         size, root = verifier.open(head["checkpoint"])
         if earlier is not None:
-            before, proof = verifier.open(earlier), map(b64decode, head.get("consistency", ()))
+            before = verifier.open(earlier)
+            proof = map(b64decode, head.get("consistency", ()))
             if not extends(root, size, before.root, before.size, list(proof)):
                 raise TamperedError(
                     f"it does not prove that it extends the log of size {before.size}"

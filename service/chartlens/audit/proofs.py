@@ -12,7 +12,8 @@ class Tree:
         level = bytearray()
         for leaf in leaves:
             level += leaf
-        self.size, self._levels = len(level) // HASH_BYTES, [bytes(level)]
+        self.size = len(level) // HASH_BYTES
+        self._levels = [bytes(level)]
         while len(below := self._levels[-1]) > HASH_BYTES:
             pairs = (below[at : at + 2 * HASH_BYTES] for at in range(0, len(below), 2 * HASH_BYTES))
             self._levels.append(
@@ -54,7 +55,8 @@ def extends(
 
 def _climb(index: int, last: int, node: bytes, proof: Sequence[bytes]) -> tuple[bytes, bytes]:
     """The root of the tree that ends at this node, and the whole tree's. Empty if they fail."""
-    path, before = list(proof), node
+    path = list(proof)
+    before = node
     while last:
         if index & 1 or index < last:
             if not path:

@@ -78,10 +78,8 @@ def replay(tx: Transaction, filters: Filters) -> Iterator[Replayed]:
         headers = [checked_header(tx, row) for row in rows]
         keys = tx.load_keys(UUID(header["key"]) for header in headers)
         for row, header in zip(rows, headers, strict=True):
-            policy, rules = (
-                policy_of(header["policy"]),
-                rules_of(*(header[k] for k in ("policy", "model", "precision"))),
-            )
+            policy = policy_of(header["policy"])
+            rules = rules_of(*(header[k] for k in ("policy", "model", "precision")))
             body = open_body(tx, header, row.body) if UUID(header["key"]) in keys else None
             problems = list(_differences(header, body, policy, rules)) if body else []
             yield Replayed(row.serial, header, body, policy, problems)

@@ -131,7 +131,8 @@ def answer_rows(body: Body, *, readings: bool = True) -> Iterator[Body]:
     for stored in body["answers"]:
         row = dict(stored)
         shared = {"alpha": row.pop("alpha"), "tau": row.pop("tau")}
-        centre, packed = body["centres"][row.pop("centre")], row.pop("readings")
+        centre = body["centres"][row.pop("centre")]
+        packed = row.pop("readings")
         if readings:
             row["readings"] = [
                 {

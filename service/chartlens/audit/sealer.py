@@ -24,7 +24,8 @@ def seal(store: Store, *, restored: bool = False) -> None:
     """Any number of processes may call this; a lock lets one through at a time."""
     with store.write() as tx:
         tx.lock(Lock.SEAL)
-        signer, last = Signer(tx.keyring.signing_keys), last_checkpoint(tx)
+        signer = Signer(tx.keyring.signing_keys)
+        last = last_checkpoint(tx)
         if not restored and is_rolled_back(store, tx):
             raise TamperedError(
                 "the database is behind its checkpoint copy; if a backup was restored, "

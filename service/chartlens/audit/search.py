@@ -160,7 +160,8 @@ def _instant(moment: date | datetime, days: int = 0) -> datetime:
 
 
 def _body(tx: Transaction, header: Header, sealed: bytes, query: Query) -> dict[str, Any]:
-    body, wanted = open_body(tx, header, sealed), query.per_answer
+    body = open_body(tx, header, sealed)
+    wanted = query.per_answer
     if header["kind"] != "note.screened":
         return body
     matching = {

@@ -104,7 +104,10 @@ def _check_copies(store: Store, tx: Transaction, end: int, report: Report) -> It
 
 
 def _check_tree(tx: Transaction, report: Report) -> Iterator[str]:
-    signer, tree, good, leaf = Signer(tx.keyring.signing_keys), Frontier(), 0, audit_leaves.c
+    signer = Signer(tx.keyring.signing_keys)
+    tree = Frontier()
+    good = 0
+    leaf = audit_leaves.c
     in_order = (
         select(leaf.position, leaf.hash, audit_checkpoints.c.note, audit_checkpoints.c.frontier)
         .outerjoin(audit_checkpoints, audit_checkpoints.c.size == leaf.position + 1)

@@ -151,10 +151,8 @@ def check(
     from chartlens.audit.checkpoint import Verifier
     from chartlens.audit.offline import check_bundle
 
-    verifier, kept = (
-        Verifier(_text(key).split()),
-        _text(earlier).strip() + "\n" if earlier else None,
-    )
+    verifier = Verifier(_text(key).split())
+    kept = _text(earlier).strip() + "\n" if earlier else None
     try:
         with options.opened(bundle) as lines:
             count, size = check_bundle(lines, verifier, kept)

@@ -39,7 +39,8 @@ def labelled_cases(
     if unlabelled and not (
         policy.max_tokens or any(item.labels or item.true for item in data.items)
     ):
-        everything, left_out = items.unlabelled(data.items, policy), dict[str, int]()
+        everything = items.unlabelled(data.items, policy)
+        left_out = dict[str, int]()
     else:
         everything, left_out = items.cases(data.items, policy)
     cases = items.sample(everything, size, seed) if size else everything

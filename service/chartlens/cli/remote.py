@@ -78,7 +78,8 @@ def results(
     out: options.Out = None,
 ) -> None:
     """A batch's results so far, one row per note and question."""
-    client, batch_id = connect(), str(batch)
+    client = connect()
+    batch_id = str(batch)
     with destination(out) as file:
         found = _follow(client, batch_id) if wait else client.status(batch_id)
         rows = paged(
@@ -110,7 +111,8 @@ def _follow(client: "Client", batch_id: str) -> dict[str, Any]:
     with progress_bar() as bar:
         task = bar.add_task("Screening", total=None)
         while True:
-            found, now = client.status(batch_id), time.monotonic()
+            found = client.status(batch_id)
+            now = time.monotonic()
             counts = found["counts"]
             ended = counts["received"] - counts["pending"]
             bar.update(task, total=counts["received"], completed=ended)

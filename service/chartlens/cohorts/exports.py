@@ -45,11 +45,13 @@ def export_run(store: Store, actor: Actor, request: ExportRequest) -> Download:
     """A run's patients as a file."""
     with store.read() as tx:
         run = finished_run(tx, actor, request)
-        plan, lists = Plan.of(tx, run), lists_of(tx, run)
+        plan = Plan.of(tx, run)
+        lists = lists_of(tx, run)
     if run.state == "partial" and not request.partial:
         raise ConflictError("the run is partial; read its warnings, then export it with `partial`")
     people = list(dict.fromkeys(person for name in request.lists for person in lists[name]))
-    changes, form = changes_in(lists), request.format
+    changes = changes_in(lists)
+    form = request.format
 
     def pages() -> Iterator[list[Fields]]:
         for page in pages_of(people):

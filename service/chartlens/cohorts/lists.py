@@ -87,7 +87,8 @@ def list_ids(store: Store, actor: Actor, request: OfCohort) -> Fields:
     """The patient ids under members, undecided, added and removed."""
     with store.write() as tx:
         run = finished_run(tx, actor, request)
-        lists, names = lists_of(tx, run), dict[UUID, str]()
+        lists = lists_of(tx, run)
+        names = dict[UUID, str]()
         people = list({person for name in LISTS for person in lists[name]})
         for listed in pages_of(people):
             page = _nameable(tx, listed)

@@ -176,7 +176,8 @@ class Judge:
         declared = DECLARED[criterion.undocumented]
         outcomes = {declared if own is None else own for own in _outcomes(criterion, states)}
         value = outcomes.pop() if len(outcomes) == 1 else None
-        yes, no = states.count(YES), states.count(NO)
+        yes = states.count(YES)
+        no = states.count(NO)
         counts = {"yes": yes, "no": no, "in doubt": len(states) - yes - no}
         why = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
         # Of the many notes that merely say no, `any` cites none.

@@ -21,7 +21,8 @@ def measured(
     tx: Transaction, threshold: Threshold, patients: Mapping[UUID, UUID]
 ) -> Iterator[tuple[UUID, str, Any]]:
     """`patients` are by version. Gives each version's label and evidence, if it can have them."""
-    key, own = digest(canonical(threshold.model_dump(exclude={"phrase"}))), measurements.c
+    key = digest(canonical(threshold.model_dump(exclude={"phrase"})))
+    own = measurements.c
     stored = select(measurements).where(
         tx.among(own.key_id, set(patients.values())), own.threshold == key
     )

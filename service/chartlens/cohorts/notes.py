@@ -37,7 +37,8 @@ def open_note(store: Store, actor: Actor, request: Opening) -> Fields:
             raise NotFoundError("no text is stored for that note; it may have expired")
         why = request.model_dump(include={"version", "reason"})
         if run:
-            lists, merged = lists_of(tx, run), set(same_people(tx, [row.key_id])[row.key_id])
+            lists = lists_of(tx, run)
+            merged = set(same_people(tx, [row.key_id])[row.key_id])
             if marked(tx, "opt_out", merged) or all(merged.isdisjoint(lists[n]) for n in LISTS):
                 raise ForbiddenError("the note's patient is on none of the cohort's lists")
             record_disclosure(tx, actor, run, [row.key_id], "note.opened", **why)

@@ -34,7 +34,8 @@ def cohort(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
 
 def note_nlp(pages: Iterable[list[Fields]], run: Run, plan: Plan) -> Download:
     """The answers behind the verdicts. No snippet: that would be the note's text."""
-    numbers, sides = count(1), {"positive": "Y", "negative": "N"}
+    numbers = count(1)
+    sides = {"positive": "Y", "negative": "N"}
     exists = {"yes": "Y", "no": "N"} | {o.label: sides.get(o.side) for o in plan.policy.options}
     rows = [
         {

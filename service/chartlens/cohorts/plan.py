@@ -34,7 +34,9 @@ class Plan:
 
     @classmethod
     def of(cls, tx: Transaction, run: Run) -> "Plan":
-        policy, current, alike = stored_policy(tx, run.policy_digest), {}, {}
+        policy = stored_policy(tx, run.policy_digest)
+        current = {}
+        alike = {}
         cohort = cohort_of(tx, run)
         ours = {_key_in(policy, name): name for name in policy.questions if name in cohort.asked}
         deciding = policy.model_dump(exclude=NOT_DECIDING)

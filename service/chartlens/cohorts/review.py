@@ -44,8 +44,11 @@ def review_queue(store: Store, actor: Actor, request: QueueRequest) -> Fields:
     still change the verdict. Reviews made since the run are taken into account."""
     with store.write() as tx:
         run = finished_run(tx, actor, request)
-        plan, waiting = Plan.of(tx, run), lists_of(tx, run)["undecided"]
-        verdicts, rows, at = Verdicts(plan), list[Fields](), request.after
+        plan = Plan.of(tx, run)
+        waiting = lists_of(tx, run)["undecided"]
+        verdicts = Verdicts(plan)
+        rows = list[Fields]()
+        at = request.after
         while at < len(waiting) and len(rows) < request.limit:
             people = waiting[at : at + CHUNK]
             charts = {chart.person: chart for chart in Charts(tx, plan, run.filed_at).of(people)}
@@ -81,7 +84,8 @@ def decide(store: Store, actor: Actor, review: Review) -> Fields:
     """Confirm or override one answer. It outranks the model from the next run on."""
     with store.write() as tx:
         run = finished_run(tx, actor, review)
-        plan, label = Plan.of(tx, run), review.answer.lower()
+        plan = Plan.of(tx, run)
+        label = review.answer.lower()
         if review.question not in plan.phrases:
             raise InputError(f"question: the cohort asks {', '.join(plan.phrases)}")
         if label not in plan.options(review.question):
@@ -90,8 +94,10 @@ def decide(store: Store, actor: Actor, review: Review) -> Fields:
         found = [(c.person, n) for c in charts for n in c.notes if n.version == review.version]
         if not found:
             raise NotFoundError("the patient has no such note; it may have been replaced since")
-        person, before = found[0][0], answer_fields(found[0][1], review.question)
-        record, key = uuid4(), plan.key(review.question)
+        person = found[0][0]
+        before = answer_fields(found[0][1], review.question)
+        record = uuid4()
+        key = plan.key(review.question)
         overrides = before.get("best_guess") != label
         row = {"key_id": person, "version_id": review.version, "question_key": key}
         context = review_context(review.version, key)

@@ -76,8 +76,11 @@ def cited_answers(verdict: Fields) -> list[Fields]:
 
 def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUID]]]:
     """Stores each patient's verdict. Gives the summary and the lists."""
-    plan, previous = Plan.of(tx, run), latest_run(tx, run.cohort)
-    charts, verdicts, steps = Charts(tx, plan, run.filed_at), Verdicts(plan), plan.cohort.steps
+    plan = Plan.of(tx, run)
+    previous = latest_run(tx, run.cohort)
+    charts = Charts(tx, plan, run.filed_at)
+    verdicts = Verdicts(plan)
+    steps = plan.cohort.steps
     left: list[Fields] = [{"criterion": step.label, "in": 0, "undecided": 0} for step in steps]
     ranked: dict[Value, list[tuple[Any, ...]]] = {value: [] for value in VERDICTS}
     for chunk in charts.everyone():
@@ -89,9 +92,11 @@ def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUI
                 if (verdict := all_hold((verdict, finding.value))) is False:
                     break
                 counts[VERDICTS[verdict]] += 1
-            detail, rank = _detail(chart, verdict, findings), (False, 0, 0)
+            detail = _detail(chart, verdict, findings)
+            rank = (False, 0, 0)
             if verdict is None:
-                leaning, count = verdicts.leaning(chart), len(open_answers(findings))
+                leaning = verdicts.leaning(chart)
+                count = len(open_answers(findings))
                 detail |= {"leaning": VERDICTS[leaning], "open_answers": count}
                 rank = (not count, [True, None, False].index(leaning), count)
             ranked[verdict].append((rank, chart.name, chart.person))
@@ -102,7 +107,8 @@ def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUI
     members, out, undecided = ([one[-1] for one in sorted(own)] for own in ranked.values())
     before = lists_of(tx, previous)["members"] if previous else []
     merged = person_ids(tx, before)
-    were, are = dict.fromkeys(merged[one] for one in before if one in merged), set(members)
+    were = dict.fromkeys(merged[one] for one in before if one in merged)
+    are = set(members)
     lists = {
         "members": members,
         "undecided": undecided,
@@ -110,7 +116,8 @@ def take_snapshot(tx: Transaction, run: Run) -> tuple[Fields, dict[str, list[UUI
         "removed": [person for person in were if person not in are],
         "out": out,
     }
-    tally, considered = charts.tally, sum(map(len, ranked.values()))
+    tally = charts.tally
+    considered = sum(map(len, ranked.values()))
     notes = {name: tally.notes[name] for name in NOTE_COUNTS}
     sent, nameless = _sent(tx, previous.filed_at if previous else None)
     own = (entries.c.batch_id == run.batch_id) & (entries.c.state == "answered")

@@ -21,10 +21,8 @@ _NUMBER = (
     r"(?<![\w./])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,9}(?:[.,]\d{1,6})?|\.\d{1,6})(?![\d/]|[.,]\d)"
     r"(?![\s-]?(?:hour|hr|day|week|wk|month|mo|year|yr)s?\b)"
 )
-_LESS, _MORE = (
-    r"[<≤]=?|less than|below|under|at most",
-    r"[>≥]=?|(?:greater|more) than|above|over|at least",
-)
+_LESS = r"[<≤]=?|less than|below|under|at most"
+_MORE = r"[>≥]=?|(?:greater|more) than|above|over|at least"
 _DIRECTLY = re.compile(
     r"(?:[\s:=~()]|of|is|was|at|about|approximately|estimated|now)*", re.IGNORECASE
 )
@@ -81,7 +79,8 @@ class Threshold(Range):
         if "%" in self.units and not value["unit"] and max(ends) < 1:
             ends = [round(end * 100, 6) for end in ends]
         if sign := value["less"] or value["more"]:
-            away, open_end = (-1 if value["less"] else 1), not re.search("[≤≥=]|at ", sign)
+            away = -1 if value["less"] else 1
+            open_end = not re.search("[≤≥=]|at ", sign)
             ends = [ends[0] + away * open_end / FAR, away * FAR]
         bounds = [own for own in (self.min, self.max, self.above, self.below) if own is not None]
         inside = [

@@ -40,7 +40,8 @@ def _identify(service: Service, request: Request) -> Actor | None:
         return None
     if COOKIE not in request.cookies:
         raise UnauthenticatedError("no session")
-    idle, active = timedelta(minutes=service.settings.idle_minutes), not path.endswith("/live")
+    idle = timedelta(minutes=service.settings.idle_minutes)
+    active = not path.endswith("/live")
     return resume_session(service.store, request.cookies[COOKIE], idle, active=active)
 
 

@@ -20,7 +20,8 @@ router = APIRouter()
 def search(visit: This) -> Response:
     """By POST, so that no patient id is in a URL or a browser's history."""
     filters = dict(visit.form)
-    after, form = filters.pop("after", ""), filters.pop("export", "")
+    after = filters.pop("after", "")
+    form = filters.pop("export", "")
     if form:
         file = visit.call("audit/export", **filters | {"format": form})
         return attached(file, "audit")

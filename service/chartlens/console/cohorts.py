@@ -22,7 +22,8 @@ def one_cohort(
 ) -> Response:
     runs = visit.call("cohorts/runs", cohort=cohort, limit=8)["runs"]
     chosen = visit.call("cohorts/runs", cohort=cohort, run=run)["runs"] if run else runs
-    shown, page = next((one for one in chosen if one["ended_at"]), None), {}
+    shown = next((one for one in chosen if one["ended_at"]), None)
+    page = {}
     if shown and "counts" in shown and visit.actor.sees(cohort):
         list = list or ("added" if shown["counts"]["added"] else "members")
         page = visit.call(
@@ -41,7 +42,8 @@ def export(visit: This, cohort: str) -> Response:
 
 @router.get("/{cohort}/review")
 def review(visit: This, cohort: str, after: str = "", at: int = 0) -> Response:
-    queue, note = visit.call("review/queue", cohort=cohort, after=after, limit=1), None
+    queue = visit.call("review/queue", cohort=cohort, after=after, limit=1)
+    note = None
     patient = next(iter(queue["patients"]), None)
     answer = patient and patient["answers"][at := at % len(patient["answers"])]
     if answer and "reader" in visit.actor.roles:

@@ -33,7 +33,8 @@ class Flow(NamedTuple):
 
 class Provider:
     def __init__(self, settings: Settings) -> None:
-        self._settings, issuer = settings, str(settings.oidc_issuer).rstrip("/")
+        self._settings = settings
+        issuer = str(settings.oidc_issuer).rstrip("/")
         self._back = f"{str(settings.url).rstrip('/')}{ROOT}/sign-in/callback"
         self._about = self._ask("GET", f"{issuer}/.well-known/openid-configuration")
         try:
@@ -61,7 +62,8 @@ class Provider:
         return str(httpx.URL(self._about["authorization_endpoint"]).copy_merge_params(query))
 
     def person(self, flow: Flow, code: str) -> Actor:
-        settings, claims = self._settings, self._claims(flow, code)
+        settings = self._settings
+        claims = self._claims(flow, code)
         groups = claims.get(settings.oidc_groups_claim) or ()
         groups = [groups] if isinstance(groups, str) else groups
         name = f"oidc:{claims.get(settings.oidc_name_claim) or claims['sub']}"

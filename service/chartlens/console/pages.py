@@ -115,7 +115,8 @@ async def _visit(request: Request) -> Visit:
     if request.method != "POST":
         return Visit(request, {})
     fields = dict(parse_qsl((await request.body()).decode(errors="replace")))
-    visit, sent = Visit(request, fields), fields.pop("csrf", "").encode()
+    visit = Visit(request, fields)
+    sent = fields.pop("csrf", "").encode()
     if not (
         visit.cookie and hmac.compare_digest(sent, visit.derived("form", visit.cookie).encode())
     ):

@@ -14,10 +14,12 @@ def chart(readings: Sequence[Mapping[str, Any]], deciding: Mapping[str, Any]) ->
         for own in readings
     }
     values = [value for curve in curves.values() for value in curve]
-    span, layers = max(*values, 1) - min(*values, -1), len(deciding["margins"])
+    span = max(*values, 1) - min(*values, -1)
+    layers = len(deciding["margins"])
     size = 10 ** math.floor(math.log10(span / 4))
     step: float = next(size * times for times in (1, 2, 5, 10) if span / (size * times) <= 6)
-    low, high = math.floor(min(*values, -1) / step), math.ceil(max(*values, 1) / step)
+    low = math.floor(min(*values, -1) / step)
+    high = math.ceil(max(*values, 1) / step)
 
     def x(layer: int) -> float:
         return round(LEFT + (WIDTH - LEFT - RIGHT) * layer / max(layers - 1, 1), 1)

@@ -87,7 +87,8 @@ def _decided(readings: list[Reading], tokens: AnswerTokens, rule: Rule) -> Decis
 def _reviewed(
     verdict: Verdict, logits: Floats, tokens: AnswerTokens, rule: Rule, probes: Sequence[Probe]
 ) -> Verdict:
-    options, reason = tokens.by_option(logits), verdict.review_reason
+    options = tokens.by_option(logits)
+    reason = verdict.review_reason
     doubt: Doubt | None
     if rule.confidence:
         chance = probabilities(options, rule.confidence)[tokens.options.index(verdict.best_guess)]

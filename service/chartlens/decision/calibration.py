@@ -62,7 +62,8 @@ def cross_fitted(sheet: Sheet, splits: Splits) -> dict[Decider, Floats]:
     for train, test in splits:
         rule = fitted(sheet.among(train), r2)
         rows = np.flatnonzero(np.isin(sheet.owner, test))
-        chosen, tags = [sheet.trajectories[row] for row in rows], sheet.tags[sheet.owner[rows]]
+        chosen = [sheet.trajectories[row] for row in rows]
+        tags = sheet.tags[sheet.owner[rows]]
         for decider, logits in correct(chosen, sheet.tokens, rule, tags).logits.items():
             finals.setdefault(decider, sheet.final.copy())[rows] = logits
     return finals
@@ -89,7 +90,8 @@ def _of_sheet(sheet: Sheet, found: dict[str, Any]) -> Validation:
 
 
 def _measured(sheet: Sheet, unseen: bool) -> dict[str, Any]:
-    gold, rule = sheet.gold(sheet.answers(sheet.final)), fitted(sheet)
+    gold = sheet.gold(sheet.answers(sheet.final))
+    rule = fitted(sheet)
     labels = np.searchsorted(sheet.tokens.options, sheet.labels)
 
     def scored(finals: dict[Decider, Floats]) -> dict[Decider, Evidence]:
@@ -119,7 +121,8 @@ def _nested(sheet: Sheet, origin: dict[str, str]) -> Nested:
     """Choosing the best of several deciders flatters it. Here the choice is held out too."""
     decisions: dict[int, Decision] = {}
     for train, test in by_patient(sheet):
-        inner, outer = sheet.among(train), sheet.among(test)
+        inner = sheet.among(train)
+        outer = sheet.among(test)
         made = _of_sheet(
             inner, _measured(inner, bool({*outer.phrases} - {*inner.phrases})) | origin
         )

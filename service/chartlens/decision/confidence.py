@@ -19,7 +19,8 @@ def fit_confidence(options: Floats, labels: NDArray[np.int64], weights: Floats) 
     """Platt's scaling, for any number of options. The logits must be held-out ones."""
     from scipy.optimize import minimize
 
-    rows, size = np.arange(len(labels)), max(float(options.std(axis=1).mean()), 1e-9)
+    rows = np.arange(len(labels))
+    size = max(float(options.std(axis=1).mean()), 1e-9)
 
     def loss(fit: Floats) -> float:
         return float(PRIOR * fit @ fit - weights @ _logarithms(options / size, fit)[rows, labels])

@@ -38,7 +38,8 @@ def fit_centre(sheet: Sheet) -> tuple[float, ...]:
     if not sheet.tokens.two_sided:
         return ()
     rows = sheet.variants == PLAIN
-    margins, weights = sheet.tokens.margin(sheet.logits[rows]), sheet.weights[sheet.owner[rows]]
+    margins = sheet.tokens.margin(sheet.logits[rows])
+    weights = sheet.weights[sheet.owner[rows]]
     return (*np.average(margins, axis=0, weights=weights)[:-1].tolist(), 0.0)
 
 
@@ -53,7 +54,8 @@ def fit_bias(sheet: Sheet) -> float:
         return 0.0
     scores = sheet.tokens.margin(sheet.final[sheet.deciding(sheet.final)])
     model = LogisticRegression(C=100).fit(scores[:, None], present, sheet.weights)
-    slope, intercept = float(model.coef_[0, 0]), float(model.intercept_[0])
+    slope = float(model.coef_[0, 0])
+    intercept = float(model.intercept_[0])
     return intercept / slope if slope > 0 else 0.0
 
 

@@ -14,7 +14,8 @@ def weighted_sample(strata: Mapping[Key, Hashable], size: int, seed: int) -> dic
     members = defaultdict[Hashable, list[Key]](list)
     for key, stratum in strata.items():
         members[stratum].append(key)
-    drawn, lot = dict[Key, float](), random.Random(seed)
+    drawn = dict[Key, float]()
+    lot = random.Random(seed)
     for done, own in enumerate(sorted(members.values(), key=len)):
         count = min(len(own), (size - len(drawn)) // (len(members) - done))
         drawn |= dict.fromkeys(lot.sample(own, count), len(own) / count)

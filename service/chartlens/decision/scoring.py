@@ -45,7 +45,9 @@ class Gold:
         totals = self._outcomes(answers).sum(axis=0)
         rates = {name: None if np.isnan(x) else float(x) for name, x in _measures(totals).items()}
         gains = self.gains(answers)
-        count, fixes, breaks = len(gains), int((gains > 0).sum()), int((gains < 0).sum())
+        count = len(gains)
+        fixes = int((gains > 0).sum())
+        breaks = int((gains < 0).sum())
         return (
             {"answers": count, "fixes": fixes, "breaks": breaks}
             | rates
@@ -53,7 +55,8 @@ class Gold:
         )
 
     def score(self, answers: Words) -> Evidence:
-        tally, intervals = self.tally(answers), self._intervals(answers)
+        tally = self.tally(answers)
+        intervals = self._intervals(answers)
         fixes, breaks = tally["fixes"], tally["breaks"]
         # With few breaks the bootstrap is too narrow, so take the larger of its bound and
         # the exact binomial one.
@@ -70,7 +73,8 @@ class Gold:
         gains = self.gains(answers)
         columns = [np.ones(len(answers)), answers == self.labels, gains > 0, gains < 0]
         for positive in self.classes:
-            present, flagged = np.isin(self.labels, positive), np.isin(answers, positive)
+            present = np.isin(self.labels, positive)
+            flagged = np.isin(answers, positive)
             columns += [present & flagged, present, flagged]
         weights = 1.0 if self.weights is None else self.weights
         return np.asarray(np.array(columns, dtype=np.float64) * weights).T

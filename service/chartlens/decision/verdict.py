@@ -27,7 +27,8 @@ class Verdict:
 def strength(logits: Floats, tokens: AnswerTokens, presence: ArrayLike) -> Floats:
     """A note's strongest window decides: the highest for presence, and else the surest.
     A window that takes a side outranks one that does not, such as "not documented"."""
-    margins, sides = tokens.margin(logits), tokens.sides[logits.argmax(axis=-1)]
+    margins = tokens.margin(logits)
+    sides = tokens.sides[logits.argmax(axis=-1)]
     tiers = abs(sides) + ((sides > 0) & np.asarray(presence))
     return np.asarray(np.where(presence, margins, abs(margins)) + TIER * tiers)
 
@@ -35,7 +36,8 @@ def strength(logits: Floats, tokens: AnswerTokens, presence: ArrayLike) -> Float
 def across_windows(logits: Floats, tokens: AnswerTokens, presence: bool) -> Verdict:
     """`logits` is window x answer token."""
     window = int(strength(logits, tokens, presence).argmax())
-    label, score = tokens.choice(logits[window]), float(tokens.margin(logits[window]))
+    label = tokens.choice(logits[window])
+    score = float(tokens.margin(logits[window]))
     chosen = logits.argmax(axis=-1).tolist()
     stated = {tokens.labels[at] for at in chosen if tokens.sides[at] or not tokens.two_sided}
     if presence or len(stated) < 2:

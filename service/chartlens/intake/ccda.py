@@ -147,7 +147,8 @@ def _identifier(element: Element | None) -> tuple[str, str] | None:
     """Namespace and value. A root without an extension is itself the value."""
     if element is None or element.get("nullFlavor"):
         return None
-    root, extension = identity.namespace(element.get("root", "")), element.get("extension")
+    root = identity.namespace(element.get("root", ""))
+    extension = element.get("extension")
     return (root, extension) if extension else ("", root)
 
 

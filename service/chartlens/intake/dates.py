@@ -24,7 +24,8 @@ def order_shown(values: Iterable[object]) -> Order | None:
     shown: set[Order] = set()
     for value in values:
         if isinstance(value, str) and (match := _YEAR_LAST.fullmatch(value.strip())):
-            first, second = int(match[1]), int(match[3])
+            first = int(match[1])
+            second = int(match[3])
             if first <= 12 < second <= 31:
                 shown.add("mdy")
             elif second <= 12 < first <= 31:
@@ -60,7 +61,8 @@ def _parse(text: str, name: str, order: Order | None) -> dt.datetime:
         text = f"{date}T{hour or '00'}{minute or '00'}{second or '00'}{zone or ''}"
         return dt.datetime.fromisoformat(text)
     if match := _YEAR_LAST.fullmatch(text):
-        first, second = int(match[1]), int(match[3])
+        first = int(match[1])
+        second = int(match[3])
         order = order or order_shown([text])
         if order is None and first != second and max(first, second) <= 12:
             raise InputError(

@@ -150,9 +150,11 @@ class _Reader:
         typed = self._typed([subject["identifier"]] if subject.get("identifier") else [])
         if inner := _contained(resource, reference):
             # A contained resource's id means nothing outside this one note.
-            kind, typed = inner["resourceType"], self._typed(_identifiers(inner))
+            kind = inner["resourceType"]
+            typed = self._typed(_identifiers(inner))
         elif query := _BY_IDENTIFIER.fullmatch(unquote(reference)):
-            kind, typed = "", [(identity.patient_id(self.options, query[2], query[1] or ""), "")]
+            kind = ""
+            typed = [(identity.patient_id(self.options, query[2], query[1] or ""), "")]
         elif reference:
             kind, value = self._target(reference)
             if kind in ("Patient", "") and value:
@@ -177,7 +179,8 @@ class _Reader:
         for one in identifiers:
             kinds = [code.get("code") or "" for code in (one.get("type") or {}).get("coding") or ()]
             kind = next((kind for kind in kinds if kind in identity.RECORD_NUMBER_TYPES), None)
-            value, system = str(one.get("value") or ""), one.get("system") or ""
+            value = str(one.get("value") or "")
+            system = one.get("system") or ""
             if value:
                 # Without a system the number may not merge, so the default authority is not lent.
                 kind = (kind or next(iter(kinds), "")) if system else ""

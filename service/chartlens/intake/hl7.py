@@ -92,7 +92,8 @@ class _Message:
         return self._filled(note, self._first("PID"), body, written, changed)
 
     def _document_state(self, txa: Segment, observations: list[Segment]) -> State:
-        completion, availability = txa.get(17).upper(), txa.get(19).upper()
+        completion = txa.get(17).upper()
+        availability = txa.get(19).upper()
         if self.event == "T11" or availability == "CA" or _all_withdrawn(observations):
             return "retracted"
         if availability == "OB":
@@ -114,7 +115,8 @@ class _Message:
             elif segment.name == "OBR":
                 numbers = (_entity(one, field) for field in (3, 2) for one in (segment, orc))
                 number, scope = next((one for one in numbers if one[0]), (self.header.get(10), ""))
-                key, body = (pid.raw(3), self._note_id(number, "ORU", scope)), []
+                key = (pid.raw(3), self._note_id(number, "ORU", scope))
+                body = []
                 reports.setdefault(key, (pid, []))[1].append((orc, segment, body))
                 orc = blank
             else:
@@ -129,7 +131,8 @@ class _Message:
         states = {_result_state(*panel) for panel in standing or panels}
         order: tuple[State, ...] = ("retracted", "preliminary", "amended", "final")
         state = next(state for state in order if state in states)
-        obr, sent = panels[0][1], self.header.get(7)
+        obr = panels[0][1]
+        sent = self.header.get(7)
         note = Note(
             self.place,
             note_id,

@@ -32,7 +32,8 @@ def drawn_lines(page: PdfPage) -> Iterator[Box]:
     for path in page.get_objects([raw.FPDF_PAGEOBJ_PATH]):
         matrix, outer = path.get_matrix(), path.container
         while outer:
-            matrix, outer = matrix.multiply(outer.get_matrix()), outer.container
+            matrix = matrix.multiply(outer.get_matrix())
+            outer = outer.container
         for points in _subpaths(path, matrix):
             left, bottom, right, top = box = _bounds(points)
             if min(right - left, top - bottom) <= THICKEST < max(right - left, top - bottom):
@@ -53,7 +54,8 @@ def _crossed(characters: PdfTextPage, indices: range, lines: Sequence[Box]) -> A
     boxes = np.array([characters.get_charbox(at, loose=True) for at in indices])
     angles = np.array([raw.FPDFText_GetCharAngle(characters, at) for at in indices])
     low, size = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
-    middle, direction = low + size / 2, np.abs(np.sin(angles)).round()
+    middle = low + size / 2
+    direction = np.abs(np.sin(angles)).round()
     struck = np.zeros(len(boxes), dtype=bool)
     for line in lines:
         start, end = np.reshape(line, (2, 2))

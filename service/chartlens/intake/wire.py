@@ -13,7 +13,8 @@ from .records import Note, Patient
 CONTENT_TYPE = "chartlens-records"
 PART_BYTES = 4 * 2**20
 
-NOTE, PATIENT = TypeAdapter(Note), TypeAdapter(Patient)
+NOTE = TypeAdapter(Note)
+PATIENT = TypeAdapter(Patient)
 
 
 def to_parts(records: Iterable[Note | Patient], size: int = PART_BYTES) -> Iterator[bytes]:

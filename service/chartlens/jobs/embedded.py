@@ -42,7 +42,8 @@ def note_rows(
         while page := described_entries(tx, batch_id, after, CHUNK):
             people = people_of(tx, (entry.key_id for entry, _ in page))
             for entry, subject in page:
-                note, person = records[entry.position - PART_STRIDE], people.get(entry.key_id)
+                note = records[entry.position - PART_STRIDE]
+                person = people.get(entry.key_id)
                 assert isinstance(note, Note)
                 known = {"sex": person.sex, "birth_date": person.birth_date} if person else {}
                 yield (

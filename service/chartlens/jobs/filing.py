@@ -81,7 +81,8 @@ def file_records(
     for position, note in notes:
         patient = note.patient and patient_of[note.patient]
         if note.error or note.id is None:
-            version_id, reason = None, "erased" if position in barred else "unreadable"
+            version_id = None
+            reason = "erased" if position in barred else "unreadable"
         elif note.attachments:
             version_id, reason = None, None  # filed again when the batch is complete
         else:

@@ -128,7 +128,8 @@ def _hold(tx: Transaction, batch_id: UUID, binaries: list[Binary]) -> None:
 
 def _file_attached(tx: Transaction, batch: Batch, admit: Admission) -> None:
     """Notes whose text is in an attachment have waited, with no version, for the last part."""
-    key, held = tx.key(batch.id), batch_binaries.c
+    key = tx.key(batch.id)
+    held = batch_binaries.c
     unresolved = select(entries.c.id).where(
         entries.c.batch_id == batch.id, entries.c.state == "waiting", entries.c.version_id.is_(None)
     )

@@ -61,10 +61,8 @@ def planned(tx: Transaction, patients: Collection[UUID], *, bar: bool) -> Fields
 
 def erase(tx: Transaction, actor: str, erasure: Fields, reason: str) -> int:
     """The caller holds the intake lock. Gives the number of note versions that went."""
-    patients, macs = (
-        list(map(UUID, erasure["patients"])),
-        list(map(bytes.fromhex, erasure["identifiers"])),
-    )
+    patients = list(map(UUID, erasure["patients"]))
+    macs = list(map(bytes.fromhex, erasure["identifiers"]))
     # First, so that a worker's commit either has ended or will find its claim gone.
     own = select(entries).where(tx.among(entries.c.key_id, patients)).order_by(entries.c.id)
     gone = {

@@ -25,8 +25,10 @@ def begin_epoch(store: Store, actor: str, reason: str) -> Fields:
         tx.lock(Lock.SEAL)
         if not is_rolled_back(store, tx):
             raise ConflictError("the database is not behind its checkpoint copy; nothing was lost")
-        end, lost = witness.length(path), witness.last_checkpoint(path) or ""
-        kept, erased = last_checkpoint(tx), 0
+        end = witness.length(path)
+        lost = witness.last_checkpoint(path) or ""
+        kept = last_checkpoint(tx)
+        erased = 0
         found = {
             "epoch": 2 + len(list(records_of_kind(tx, "log.restored"))),
             # The positions of the lost records, and the last checkpoint that covered them.

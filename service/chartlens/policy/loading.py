@@ -67,7 +67,8 @@ def _validation(entry: Any, policy_path: Path) -> Any:
     if not isinstance(entry, str):
         return entry
     # A copy of a shipped policy still finds the shipped validations.
-    beside, packaged = policy_path.parent / entry, shipped("policies") / entry
+    beside = policy_path.parent / entry
+    packaged = shipped("policies") / entry
     return mapping_in(packaged if packaged.is_file() and not beside.is_file() else beside)
 
 

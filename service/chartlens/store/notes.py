@@ -59,7 +59,8 @@ class Ledger:
 
     def add(self, note_id: NoteId, note: Note, key_id: UUID, position: int) -> UUID:
         """The id of this version, which is an earlier one's if nothing has changed."""
-        key, note_mac = self._tx.key(key_id), self._macs[note_id]
+        key = self._tx.key(key_id)
+        note_mac = self._macs[note_id]
         fields, content_mac = self._describe(note_id, note, key_id)
         arrived = (self._tx.now, position)
         known = self._versions[note_mac].get(content_mac)

@@ -56,7 +56,8 @@ def embedded_store(home: Path, policy_dir: Path | None = None, *, create: bool =
 def scratch_store() -> Iterator[Store]:
     """A store in memory under throwaway keys. No patient data reaches the disk."""
     with tempfile.TemporaryDirectory() as name:
-        keyring, checkpoints = Keyring(Path(name) / "keys"), Path(name) / CHECKPOINT_FILE
+        keyring = Keyring(Path(name) / "keys")
+        checkpoints = Path(name) / CHECKPOINT_FILE
         yield _ready(Store(connect(URL.create("sqlite")), keyring, checkpoints), create=True)
 
 

@@ -103,7 +103,8 @@ class Forest:
     ) -> torch.Tensor:
         if self._past:
             keys, values = self._past[self._layer]
-            key, value = torch.cat([keys, key], dim=2), torch.cat([values, value], dim=2)
+            key = torch.cat([keys, key], dim=2)
+            value = torch.cat([values, value], dim=2)
             query = pad(query, (0, 0, self.skipped, 0))  # the causal kernel wants a square
         _, heads, size, _ = query.shape
         key, value = (x.repeat_interleave(heads // x.shape[1], dim=1) for x in (key, value))

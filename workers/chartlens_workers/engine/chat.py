@@ -41,7 +41,8 @@ class Tokenised:
         """These tokens before `join` and the tail's after it, if they agree up to there."""
         join = bisect_right(self.ends, self.ends[join - 1])  # a character can take several
         at = bisect_right(tail.ends, self.ends[join - 1])
-        own, other = slice(join - AGREEING, join), slice(max(0, at - AGREEING), at)
+        own = slice(join - AGREEING, join)
+        other = slice(max(0, at - AGREEING), at)
         if (self.ids[own], self.ends[own]) != (tail.ids[other], tail.ends[other]):
             return None
         ids, ends = self.ids[:join] + tail.ids[at:], self.ends[:join] + tail.ends[at:]

@@ -29,7 +29,8 @@ def listing(folder: Path) -> str:
 
 def folder_digest(folder: Path) -> str:
     """Of the listing, which must be the manifest's if the folder has one."""
-    found, manifest = listing(folder), folder / MANIFEST
+    found = listing(folder)
+    manifest = folder / MANIFEST
     if manifest.exists():
         listed = manifest.read_text(errors="replace").strip().splitlines()
         if differing := set(found.splitlines()) ^ set(listed):

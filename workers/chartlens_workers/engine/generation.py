@@ -38,7 +38,8 @@ def generate(
     ids = torch.tensor([[0] * (width - len(p)) + list(p) for p in prompts], device=device)
     mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=device)
     ends = set(np.ravel(model.generation_config.eos_token_id).tolist())
-    last, cache = torch.tensor([-1], device=device), None
+    last = torch.tensor([-1], device=device)
+    cache = None
     written: list[list[int]] = [[] for _ in prompts]
     active = list(written)
     with engine.own_attention():
@@ -71,5 +72,6 @@ def generate(
             if len(going) < len(active):
                 cache.reorder_cache(torch.tensor(going, device=device))
                 active = [active[row] for row in going]
-            ids, mask = chosen[going, None], torch.nn.functional.pad(mask[going], (0, 1), value=1)
+            ids = chosen[going, None]
+            mask = torch.nn.functional.pad(mask[going], (0, 1), value=1)
     return Generated(written, first[0].cpu().numpy(), first[1].cpu().numpy())

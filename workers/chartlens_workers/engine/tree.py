@@ -34,7 +34,8 @@ def build_tree(prompts: Sequence[Sequence[int]], own_leaves: bool = False) -> Pr
     tokens, positions = [], []
     ends = np.empty(sum(map(len, prompts)), dtype=np.int64)
     leaves = np.empty(len(prompts), dtype=np.int64)
-    path, size = np.empty(0, dtype=np.int64), 0
+    path = np.empty(0, dtype=np.int64)
+    size = 0
     for index, prompt, shared in _in_order(prompts, -1 if own_leaves else None):
         added = len(prompt) - shared
         tokens.append(prompt[shared:])
@@ -67,7 +68,8 @@ def plan_passes(
 
 
 def shared_length(first: ArrayLike, second: ArrayLike) -> int:
-    first, second = np.asarray(first), np.asarray(second)
+    first = np.asarray(first)
+    second = np.asarray(second)
     length = min(len(first), len(second))
     differing = np.flatnonzero(first[:length] != second[:length])
     return int(differing[0]) if len(differing) else length

@@ -127,7 +127,8 @@ class TrialCriterion(Record):
     expert_sentences: Json[list[int]] | list[int] = []  # the note's lines are numbered
 
     def item(self, place: str) -> Item:
-        gold, lines = self.expert_eligibility, re.finditer(r"(?m)^(\d+)\. .*", self.note)
+        gold = self.expert_eligibility
+        lines = re.finditer(r"(?m)^(\d+)\. .*", self.note)
         label = Label(
             (gold, ELIGIBILITY.get(gold, gold)),
             self.criterion_type,

@@ -111,7 +111,8 @@ def _entry(
 
 
 def _trials(sheet: Sheet) -> altas_study.Trials:
-    settings, rows = sheet.policy.altas, sheet.deciding(sheet.final)
+    settings = sheet.policy.altas
+    rows = sheet.deciding(sheet.final)
     return altas_study.Trials(
         sheet.held(sheet.final),
         sheet.held(altas.corrected(sheet.logits, None, settings)),

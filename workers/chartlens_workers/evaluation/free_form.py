@@ -26,7 +26,8 @@ class Replies:
 
     def __init__(self, session: Session, policy: Policy, cases: Sequence[Case]) -> None:
         self._policy, self._model = policy, session.reader.model
-        self._items, self._question = [case.item for case in cases], cases[0].asks[0].question
+        self._items = [case.item for case in cases]
+        self._question = cases[0].asks[0].question
         self._rule = session.reader.rule(policy, self._question)
         grader = Grader()  # first, so that a missing embedder costs no time
         prompts = [only_prompt(session.prompts(policy, case)) for case in cases]

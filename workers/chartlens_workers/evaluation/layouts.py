@@ -87,7 +87,8 @@ def read_labelled(paths: Sequence[Path]) -> Data:
             raise InputError(
                 f"{strays[0].name} is not in the {layout.name} layout, as the rest are"
             )
-        files, read = list(marked), partial(_items, read)
+        files = list(marked)
+        read = partial(_items, read)
     return Data(layout.name, layout.policy, _joined(read(files)))
 
 
@@ -113,7 +114,8 @@ def _items(kind: type[benchmarks.Record], files: Sequence[Path]) -> Iterator[Ite
 
 def _records(text: str) -> Iterator[tuple[str, Any]]:
     if found := _HEADER.search(text[:_START_BYTES]):
-        table, first = text[found.start() :], text.count("\n", 0, found.start()) + 2
+        table = text[found.start() :]
+        first = text.count("\n", 0, found.start()) + 2
         delimiter = max(",;\t", key=table.partition("\n")[0].count)
         header, *rows = csv.reader(io.StringIO(table, newline=""), delimiter=delimiter)
         for number, row in enumerate(rows, first):

@@ -69,7 +69,8 @@ class Lens:
 
     def _routes(self) -> Fields:
         sheet = self._sheet
-        routes, answers = self.steering.route[sheet.deciding(sheet.final)], sheet.held(self.final)
+        routes = self.steering.route[sheet.deciding(sheet.final)]
+        answers = sheet.held(self.final)
         return {
             route: {"share": float(taken.mean())} | self._gold.among(taken).tally(answers[taken])
             for route in get_args(Route)
@@ -78,7 +79,8 @@ class Lens:
 
     def _shapes(self) -> Fields:
         """Quartiles of the margins by layer, turned so that the final answer points up."""
-        sheet, rows = self._sheet, self._sheet.deciding(self._sheet.final)
+        sheet = self._sheet
+        rows = self._sheet.deciding(self._sheet.final)
         margins = sheet.tokens.margin(sheet.logits[rows]) - np.array(self._centre or 0.0)
         margins *= np.where(margins[:, -1:] < 0, -1, 1)
         right = self._gold.baseline == self._gold.labels

@@ -35,7 +35,9 @@ def evidence(
     session: Session, sheet: Sheet, cases: Sequence[Case], decisions: Sequence[Decision]
 ) -> dict[str, Any]:
     """How often the first sentence is one that a person marked, among answers with such marks."""
-    hits, marked, made = list[list[bool]](), list[int](), iter(enumerate(decisions))
+    hits = list[list[bool]]()
+    marked = list[int]()
+    made = iter(enumerate(decisions))
     for case in cases:
         windows = session.sentences(sheet.policy, case)
         for ask, (at, decision) in zip(case.asks, made, strict=False):
