@@ -1,6 +1,8 @@
 """Private PostgreSQL and Redis servers on free loopback ports, for tests and benchmarks."""
 
 import os
+import re
+import resource
 import shutil
 import socket
 import subprocess
@@ -27,6 +29,13 @@ def wait_for(condition, seconds=120, ignoring=()):
                 return found
         time.sleep(0.1)
     raise TimeoutError(f"still not true after {seconds} s")
+
+
+def cap_memory(pid, more):
+    """Lets a process take only `more` bytes beyond what it has."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    size = 1024 * int(re.search(r"VmData:\s*(\d+)", status)[1])
+    resource.prlimit(pid, resource.RLIMIT_DATA, (size + more, resource.RLIM_INFINITY))
 
 
 def program(name):

@@ -1,5 +1,9 @@
 """Ways of saving work that must not change a reading."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +11,7 @@ import torch
 from chartlens_workers.engine import rowwise
 from chartlens_workers.engine.engine import Engine
 from tests.engine.test_parity import ANSWERS, branching_prompts
+from tests.hospital import ROOT
 from tests.models import ARCHITECTURES, plain_logits, tiny_model
 
 PREAMBLE = tuple(range(10, 30))
@@ -53,3 +58,9 @@ def test_a_pass_that_runs_out_of_memory_is_split():
     room = 10
     with pytest.raises(torch.OutOfMemoryError):
         engine.read(PROMPTS, ANSWERS)
+
+
+def test_a_pass_is_split_when_the_process_really_runs_out_of_memory():
+    printed = subprocess.check_output([sys.executable, "-m", "tests.engine.capped"], cwd=ROOT)
+    found = json.loads(printed)
+    assert found["sizes"][:2] == [5600, 2800] and found["error"] < 1e-3

@@ -3,7 +3,6 @@
 import gzip
 import os
 import re
-import resource
 import shutil
 import subprocess
 import sys
@@ -20,6 +19,7 @@ from chartlens.vault.envelope import PartHeader, seal_part
 from chartlens_workers.engine.files import MANIFEST, listing
 from tests.hospital import ROOT, hospital
 from tests.intake.samples import HEADER
+from tests.servers import cap_memory
 
 
 def test_the_service_works_with_only_loopback_and_tries_no_other_address(tmp_path):
@@ -92,12 +92,7 @@ def test_a_full_or_stalled_queue_shows(tmp_path, postgres, tiny_folder):
 
 
 def test_input_past_a_limit_is_refused_under_a_memory_cap(site):
-    size = int(
-        re.search(r"VmData:\s*(\d+)", Path(f"/proc/{site.server.pid}/status").read_text())[1]
-    )
-    resource.prlimit(
-        site.server.pid, resource.RLIMIT_DATA, (size * 1024 + 2**29, resource.RLIM_INFINITY)
-    )
+    cap_memory(site.server.pid, 2**29)
     bomb = seal_part(
         gzip.compress(b"a" * 2**24) * 200, PartHeader(batch="b", part=1, parts=1), site.key["jwk"]
     )

@@ -12,6 +12,6 @@ if "worker" not in sys.orig_argv:  # the child that holds the model, and not Cel
             if int(os.environ["POISON_TOKEN"]) in inputs[0]:
                 os.kill(os.getpid(), signal.SIGKILL)
             if inputs[0].numel() > 150 and os.path.exists(os.environ["SHORT_OF_MEMORY"]):  # noqa: PTH110
-                raise torch.OutOfMemoryError
+                torch.empty(2**50)  # which the allocator refuses
 
     torch.nn.modules.module.register_module_forward_pre_hook(_sabotage)

@@ -13,7 +13,7 @@ from .attention import TREE_ATTENTION, Forest, Past, TreePlan
 from .errors import CannotShareError, ModelError
 from .gaze import Gaze
 from .lens import Lens, Nudge, Projection
-from .memory import pass_tokens
+from .memory import is_out_of_memory, pass_tokens
 from .rowwise import lean_feed_forward
 from .tree import PromptTree, build_tree, plan_passes
 
@@ -72,8 +72,8 @@ class Engine:
                     attention |= seen
                 parts.append(self.lens.project(states, answer_ids, keep_states))
                 order += rows
-            except torch.OutOfMemoryError:
-                if len(rows) == 1:
+            except (RuntimeError, MemoryError) as error:
+                if len(rows) == 1 or not is_out_of_memory(error):
                     raise
                 waiting[:0] = _halves(trees) if trees[1:] else [[half] for half in _halves(rows)]
         return replace(Projection.joined(parts, np.argsort(order)), attention=attention)

@@ -22,6 +22,12 @@ def pass_tokens(model: Any) -> int:
     return min(MOST_TOKENS, free // 2 // each)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """The CPU's allocator has no error type of its own."""
+    typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return typed or "can't allocate memory" in str(error)
+
+
 def reuse_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, which zeroes it again for the next one."""
     if GLIBC:
