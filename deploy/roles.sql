@@ -1,6 +1,7 @@
 -- Least-privilege roles. Run it as the database's owner after each `chartlens init`:
 --   psql "$OWNER_URL" -v service=chartlens_service -v worker=chartlens_worker -f deploy/roles.sql
 -- Neither role can change an audit record, drop a trigger or alter a table.
+\set ON_ERROR_STOP on
 BEGIN;
 REVOKE ALL ON ALL TABLES IN SCHEMA public FROM :"service", :"worker";
 GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO :"service", :"worker";

@@ -12,7 +12,7 @@ import httpx
 
 from chartlens.policy.loading import named_policy
 from chartlens.vault.envelope import PartHeader, seal_part
-from tests.servers import free_port, redis_server, running, wait_for
+from tests.servers import free_port, program, redis_server, running, wait_for
 
 ROOT = Path(__file__).parents[1]
 CHARTLENS = [sys.executable, "-m", "chartlens.cli.main"]
@@ -103,6 +103,16 @@ class Hospital(Commands):
     def results(self, batch):
         wait_for(lambda: self.status(batch)["state"] == "done")
         return self.api.get(f"/v1/batches/{batch}/results", params={"limit": 500}).json()["rows"]
+
+
+def least_privileged(url):
+    """The database's URL for each role of deploy/roles.sql."""
+    roles = {kind: f"{kind}_{uuid4().hex}" for kind in ("service", "worker")}
+    creating = [f"--command=CREATE ROLE {role} LOGIN" for role in roles.values()]
+    names = [f"--set={kind}={role}" for kind, role in roles.items()]
+    script = ["--quiet", *creating, "--file", ROOT / "deploy/roles.sql"]
+    subprocess.run([program("psql"), url, *names, *script], check=True)
+    return {kind: url.replace("//chartlens@", f"//{role}@") for kind, role in roles.items()}
 
 
 @contextmanager

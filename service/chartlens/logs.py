@@ -4,6 +4,7 @@ import logging
 import sys
 import traceback
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import structlog
@@ -15,9 +16,18 @@ from .errors import ChartlensError
 def describe(error: BaseException) -> str:
     if isinstance(error, ChartlensError):
         return str(error)
-    frames = traceback.extract_tb(error.__traceback__)[-6:]
-    trail = " < ".join(f"{Path(f.filename).name}:{f.lineno}" for f in reversed(frames))
-    return f"{type(error).__name__} at {trail}"
+    kind = type(error).__name__
+    if error.__cause__:
+        kind += f" ({type(error.__cause__).__name__})"
+    # Where it was raised, and then the way there through this project: libraries nest deeply.
+    frames = [*traceback.walk_tb(error.__traceback__)][::-1]
+    ours = [(frame, line) for frame, line in frames[1:] if _is_ours(frame)]
+    trail = (f"{Path(f.f_code.co_filename).name}:{line}" for f, line in (*frames[:1], *ours[:5]))
+    return f"{kind} at {' < '.join(trail)}"
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("chartlens")
 
 
 def _without_messages(_logger: Any, _level: str, event: EventDict) -> EventDict:

@@ -45,6 +45,9 @@ def test_an_embedded_cohort_from_notes_to_export(commands, wired_folder):
     )
     second = commands.run("cohort", "run", cohort)
     assert ("Newly in (1): 008" in second.stdout, "Model" in second.stderr) == (True, False)
+    (verdict,) = commands.rows("cohort", "patients", "example", "--patient", "009")
+    assert verdict["verdict"] == "out"
+    assert "no verdict" in commands.run("cohort", "patients", "example", "--patient", "9").stderr
     commands.run("cohort", "export", "example", "--list", "added", "--out", "new.csv")
     assert "'008,in,added" in (commands.folder / "new.csv").read_text()
     assert "awaiting their seal: 0" in commands.run("audit", "verify").stdout

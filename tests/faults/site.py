@@ -11,12 +11,11 @@ from threading import Event, Thread
 import httpx
 import psycopg
 
-from tests.hospital import CHARTLENS, ROOT, Hospital
-from tests.servers import Postgres, free_port, postgres_command, program, redis_command, wait_for
+from tests.hospital import CHARTLENS, Hospital, least_privileged
+from tests.servers import Postgres, free_port, postgres_command, redis_command, wait_for
 
 LEASE = 4
 WORKERS = ("worker-1", "worker-2")
-ROLES = {"service": "chartlens_service", "worker": "chartlens_worker"}
 
 
 class Supervised:
@@ -85,7 +84,7 @@ def supervised_site(folder, model, poison_token):
         )
         site.settings["token"] = site.run("init").stdout.strip()
         site.processes, site.disk, site.can_fill = processes, disk, mounted
-        _grant(url)
+        urls = least_privileged(url)
         sabotage = {
             "PYTHONPATH": os.pathsep.join(
                 [str(Path(__file__).with_name("sabotage")), os.getenv("PYTHONPATH", "")]
@@ -99,8 +98,8 @@ def supervised_site(folder, model, poison_token):
             "scheduler": ["scheduler"],
             **{name: ["worker"] for name in WORKERS},
         }.items():
-            role = ROLES["worker" if name in WORKERS else "service"]
-            environment = site.environment(database_url=url.replace("//chartlens@", f"//{role}@"))
+            role = "worker" if name in WORKERS else "service"
+            environment = site.environment(database_url=urls[role])
             environment |= {"TMPDIR": str(folder / "tmp")} | (sabotage if name in WORKERS else {})
             processes[name] = Supervised(
                 [*CHARTLENS, *arguments], folder / f"{name}.log", env=environment, cwd=folder
@@ -110,15 +109,6 @@ def supervised_site(folder, model, poison_token):
             lambda: site.api.get("/v1/public-key").json(), 60, [httpx.TransportError]
         )
         yield site
-
-
-def _grant(url):
-    with psycopg.connect(url, autocommit=True) as database:
-        for role in ROLES.values():
-            database.execute(f"CREATE ROLE {role} LOGIN")
-    names = [f"--set={name}={role}" for name, role in ROLES.items()]
-    script = ["--quiet", "--set=ON_ERROR_STOP=1", "--file", ROOT / "deploy/roles.sql"]
-    subprocess.run([program("psql"), url, *names, *script], check=True)
 
 
 @contextmanager

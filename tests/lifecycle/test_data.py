@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -142,8 +143,16 @@ def test_every_key_rotates_under_a_running_process(ran, tmp_path):
     )
     state = ran.call("audit/state")
     assert Verifier(state["public_keys"][1:]).open(state["checkpoint"]).size == state["sealed"]
-    with pytest.raises(UnavailableError, match="storage key"):
+    with pytest.raises(UnavailableError, match=r"lacks the storage key storage-2\.key"):
         rows(replace(ran.store, keyring=Keyring(old)), ran.batch)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root")
+def test_a_key_that_root_adds_belongs_to_the_service(store):
+    folder = store.keyring.folder
+    shutil.chown(folder, "nobody")
+    rotate(store, "root", "storage")
+    assert (folder / "storage-2.key").owner() == "nobody"
 
 
 def backed_up(store, file):

@@ -8,6 +8,7 @@ from uuid import uuid4
 import pytest
 from joserfc.jwk import RSAKey
 
+from chartlens.jobs.drop import collect
 from chartlens.vault.envelope import MAX_ENVELOPE_BYTES, PartHeader, seal_part
 from tests.intake.samples import HEADER, SECRET, b64, document, lines
 from tests.servers import wait_for
@@ -220,6 +221,17 @@ def test_the_drop_folder_takes_parts_for_its_submitter_alone(site):
     wait_for(lambda: not (north / "arriving.jwe").exists())
     batch = re.search(r"[\w-]{36}", (north / "arriving.accepted.json").read_text())[0]
     assert site.status(batch)["submitter"] == "north"
+
+
+def test_a_sender_can_read_its_receipt_whatever_the_services_umask(store, tmp_path):
+    (tmp_path / "drop/nobody").mkdir(parents=True)
+    (tmp_path / "drop/nobody/a.jwe").touch()
+    before = os.umask(0o077)
+    try:
+        collect(store, tmp_path / "drop")
+    finally:
+        os.umask(before)
+    assert (tmp_path / "drop/nobody/a.rejected.json").stat().st_mode & 0o777 == 0o644
 
 
 def test_nothing_travels_beyond_this_machine_without_tls():

@@ -12,13 +12,16 @@ import psycopg
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
 
 from chartlens.errors import SetupError
+from chartlens.logs import describe
 from chartlens.settings import load_settings
 from chartlens.vault.envelope import PartHeader, seal_part
 from chartlens_workers.engine.files import MANIFEST, listing
-from tests.hospital import ROOT, hospital
-from tests.intake.samples import HEADER
+from tests.hospital import ROOT, hospital, least_privileged
+from tests.intake.samples import HEADER, SECRET
 from tests.servers import cap_memory
 
 
@@ -31,11 +34,9 @@ def test_the_service_works_with_only_loopback_and_tries_no_other_address(tmp_pat
         pytest.skip("it takes root, strace and network namespaces")
     trace = [
         "strace",
-        "-f",
+        "-fqq",
         "--seccomp-bpf",
-        "-qq",
-        "-e",
-        "trace=connect,sendmmsg",
+        "--trace=connect,sendmmsg",
         "-o",
         tmp_path / "calls",
     ]
@@ -91,6 +92,21 @@ def test_a_full_or_stalled_queue_shows(tmp_path, postgres, tiny_folder):
     )
 
 
+def test_doctor_checks_what_a_workers_role_can_see(site, tiny_folder):
+    urls = least_privileged(site.settings["database_url"])
+    for role, skipped in (("service", []), ("worker", ["checkpoint", "progress"])):
+        report = site.run("doctor", database_url=urls[role], model=tiny_folder).stdout
+        assert re.findall(r"skip  (\w+)", report) == skipped
+
+
+def test_an_unexpected_error_gives_its_cause_and_our_lines_but_no_message(store):
+    with pytest.raises(DBAPIError) as raised, store.read() as tx:
+        tx.stream(text(f"SELECT {SECRET}"), 1)
+    assert re.fullmatch(
+        r"\w+Error \(\w+\) at \w+\.py:\d+ < database\.py:\d+", describe(raised.value)
+    )
+
+
 def test_input_past_a_limit_is_refused_under_a_memory_cap(site):
     cap_memory(site.server.pid, 2**29)
     bomb = seal_part(
@@ -108,22 +124,13 @@ def test_no_request_of_the_schema_gets_a_500(site, tmp_path):
         Path(sys.executable).with_name("schemathesis"),
         "run",
         f"{site.settings['url']}/openapi.json",
+        f"--header=Authorization: Bearer {site.settings['token']}",
+        "--checks=not_a_server_error",
+        "--phases=fuzzing",
+        f"--max-examples={os.getenv('FUZZ_EXAMPLES', '30')}",
+        "--seed=1",
+        "--suppress-health-check=all",
     ]
-    command += [
-        "--header",
-        f"Authorization: Bearer {site.settings['token']}",
-        "--checks",
-        "not_a_server_error",
-    ]
-    command += [
-        "--phases",
-        "fuzzing",
-        "--max-examples",
-        os.getenv("FUZZ_EXAMPLES", "30"),
-        "--seed",
-        "1",
-    ]
-    command += ["--suppress-health-check", "all"]
     done = subprocess.run(
         command, cwd=tmp_path, env=os.environ | hooks, capture_output=True, text=True, timeout=900
     )

@@ -5,7 +5,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from chartlens.errors import SetupError
+from chartlens.errors import SetupError, UnavailableError
+from chartlens.lifecycle.rotation import retire, rotate
 from chartlens.store.opening import embedded_store
 from chartlens.store.tables import metadata
 
@@ -24,6 +25,17 @@ def test_a_store_does_not_open_under_other_keys_and_never_gets_new_ones(tmp_path
     shutil.copytree(tmp_path / "b/keys", tmp_path / "a/keys")
     with pytest.raises(SetupError, match="do not open this database"):
         embedded_store(tmp_path / "a", create=True)
+
+
+def test_a_backup_from_before_a_retirement_names_the_key_that_it_needs(tmp_path):
+    store = embedded_store(home := tmp_path / "home", create=True)
+    store.engine.dispose()
+    backup = shutil.copytree(home, tmp_path / "backup", ignore=shutil.ignore_patterns("keys"))
+    rotate(store, "operator", "storage")
+    retire(store, "operator", "storage")
+    shutil.copytree(home / "keys", backup / "keys")
+    with pytest.raises(UnavailableError, match=r"storage-1\.key"):
+        embedded_store(backup)
 
 
 def test_a_newer_schema_is_left_alone(tmp_path):

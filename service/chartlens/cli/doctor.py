@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from chartlens.store.database import Store
 
 app = typer.Typer()
-Opening = Callable[[], "Store"]
+Check = Callable[[], str]  # says what it found, or raises
 
 
 @app.command()
@@ -26,35 +26,44 @@ def doctor(embedded: Embedded = False) -> None:
     """Check the database, schema, Redis, keys, model, GPU, log and queue. Exit 0 if well."""
     from chartlens.settings import load_settings
 
-    settings, failed = load_settings(), set[str]()
+    settings = load_settings()
     store = cache(partial(open_store, settings, embedded))
-    service = settings.database_url and not embedded
-    checks: dict[str, Callable[[], str]] = {
-        "database": partial(_database, store),
-        "keys": partial(_keys, store),
-        "checkpoint": partial(_checkpoint, store),
-        **(
-            {"progress": partial(_progress, store), "redis": partial(_redis, settings)}
-            if service
-            else {}
-        ),
-        "model": partial(_model, settings),
-        "gpu": _gpu,
-    }
-    for name, check in checks.items():
-        if "database" in failed and name in {"keys", "checkpoint", "progress"}:
+    passed = [_report("database", partial(_database, store))]
+    of_store = {"keys": _keys, "checkpoint": _checkpoint}
+    others: dict[str, Check] = {"model": partial(_model, settings), "gpu": _gpu}
+    if settings.database_url and not embedded:
+        of_store["progress"] = _progress
+        others = {"redis": partial(_redis, settings)} | others
+    for name, check in of_store.items():
+        if not passed[0]:
             print(f"skip  {name}: it needs the database")
-            continue
-        try:
-            print(f"ok    {name}: {check()}")
-        except ChartlensError as error:
-            failed.add(name)
-            print(f"FAIL  {name}: {error}")
-    if failed:
+        elif name != "keys" and _has_a_workers_role(store()):
+            print(f"skip  {name}: a worker's database role cannot see it; run this as the API")
+        else:
+            passed.append(_report(name, partial(check, store())))
+    passed += [_report(name, check) for name, check in others.items()]
+    if not all(passed):
         raise typer.Exit(SOME_FAILED)
 
 
-def _database(store: Opening) -> str:
+def _report(name: str, check: Check) -> bool:
+    try:
+        print(f"ok    {name}: {check()}")
+    except ChartlensError as error:
+        print(f"FAIL  {name}: {error}")
+        return False
+    return True
+
+
+def _has_a_workers_role(store: "Store") -> bool:
+    from chartlens.store.dialect import may_read
+    from chartlens.store.tables import audit_checkpoints
+
+    with store.read() as tx:
+        return not may_read(tx.connection, audit_checkpoints)
+
+
+def _database(store: Callable[[], "Store"]) -> str:
     from chartlens.store.dialect import unsafe_settings
     from chartlens.store.opening import SCHEMA
 
@@ -64,29 +73,29 @@ def _database(store: Opening) -> str:
     return f"{store().engine.name}, schema {SCHEMA}"
 
 
-def _keys(store: Opening) -> str:
+def _keys(store: "Store") -> str:
     from chartlens.vault.keyring import KINDS
 
-    keyring = store().keyring
+    keyring = store.keyring
     found = {kind: files for kind in KINDS if (files := keyring.files(kind))}
     for path in (path for files in found.values() for path in files.values()):
         if path.stat().st_mode & 0o077:
             raise SetupError(f"others than its owner can use {path}; run chmod 600 on it")
-    lacking = (
-        f"; no {', '.join(sorted(set(KINDS) - found.keys()))}, which only a worker can do without"
-    )
-    return ", ".join(f"{kind} {max(files)}" for kind, files in found.items()) + lacking * (
-        len(found) < len(KINDS)
-    )
+        if path.stat().st_uid != keyring.folder.stat().st_uid:
+            raise SetupError(f"{path} has another owner than its folder; run chown on it")
+    newest = ", ".join(f"{kind} {max(files)}" for kind, files in found.items())
+    if lacking := [kind for kind in KINDS if kind not in found]:
+        return f"{newest}; no {', '.join(lacking)}, which only a worker can do without"
+    return newest
 
 
-def _checkpoint(store: Opening) -> str:
+def _checkpoint(store: "Store") -> str:
     from chartlens.audit.sealer import is_rolled_back, last_checkpoint
 
-    if not os.access(store().checkpoint_file, os.R_OK):
-        raise SetupError(f"cannot read {store().checkpoint_file}; check CHARTLENS_CHECKPOINT_DIR")
-    with store().write() as tx:
-        if is_rolled_back(store(), tx):
+    if not os.access(store.checkpoint_file, os.R_OK):
+        raise SetupError(f"cannot read {store.checkpoint_file}; check CHARTLENS_CHECKPOINT_DIR")
+    with store.write() as tx:
+        if is_rolled_back(store, tx):
             raise SetupError(
                 "the database is behind its copy; after a restore, run `chartlens audit restore`"
             )
@@ -94,10 +103,10 @@ def _checkpoint(store: Opening) -> str:
     return f"{last.size:,} records are sealed" if last else "none yet"
 
 
-def _progress(store: Opening) -> str:
+def _progress(store: "Store") -> str:
     from chartlens.vitals import vitals
 
-    now = vitals(store())
+    now = vitals(store)
     if problems := now.problems():
         raise SetupError("; ".join(problems.values()))
     return f"{now.queued:,} notes queued, {now.unsealed:,} records await their seal"

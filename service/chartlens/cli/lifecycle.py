@@ -87,6 +87,8 @@ def retire(kind: KeyKind, embedded: Embedded = False) -> None:
     with store_door(embedded) as way:
         versions = retire(way.store, way.actor.name, kind)
     say(f"Deleted {kind} key versions: {', '.join(map(str, versions)) or 'none'}.")
+    if versions and kind == "storage":
+        say("Earlier backups of the database open only with your copies of those. Make a new one.")
 
 
 def _mark(

@@ -1,6 +1,7 @@
 """The drop folder: one subfolder for each submitter, into which it puts encrypted parts."""
 
 import json
+import os
 import time
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def collect(store: Store, drop_dir: Path) -> None:
 def _take(store: Store, path: Path) -> None:
     with store.read() as tx:
         actor = actor_named(tx, path.parent.name)
-    with path.open("rb") as file:
+    with open(path, "rb", opener=_as_it_is) as file:
         envelope = file.read(MAX_ENVELOPE_BYTES + 1)
     try:
         actor.require("submitter")
@@ -55,7 +56,13 @@ def _take(store: Store, path: Path) -> None:
         path.unlink()
 
 
+def _as_it_is(path: str, flags: int) -> int:
+    """The sender may have put a link or a pipe in the file's place since it was checked."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
 def _receipt(path: Path, **fields: object) -> None:
     path.unlink(missing_ok=True)  # never write through a link that the sender left here
     with path.open("x") as file:
+        os.fchmod(file.fileno(), 0o644)  # for the sender, whatever the service's umask
         json.dump(fields, file)

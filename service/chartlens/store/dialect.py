@@ -78,6 +78,12 @@ def unsafe_settings(connection: Connection) -> list[str]:
     ]
 
 
+def may_read(connection: Connection, table: Table) -> bool:
+    if _is_sqlite(connection):
+        return True
+    return bool(connection.scalar(select(func.has_table_privilege(table.name, "SELECT"))))
+
+
 def begin(connection: Connection, *, write: bool, snapshot: bool) -> None:
     """With `snapshot`, later commits of others stay unseen. SQLite has one writer at a time."""
     if _is_sqlite(connection):

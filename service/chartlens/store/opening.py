@@ -9,7 +9,7 @@ from filelock import FileLock
 from sqlalchemy import URL, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DatabaseError
 
-from chartlens.errors import SetupError, TamperedError, UnavailableError
+from chartlens.errors import SetupError, TamperedError
 from chartlens.resources import shipped
 from chartlens.settings import Settings
 from chartlens.vault.keyring import Keyring
@@ -74,7 +74,7 @@ def _ready(store: Store, create: bool) -> Store:
         raise SetupError(
             f"cannot open the database; is it up, and its URL right? {str(error.orig).strip()}"
         ) from None
-    except (TamperedError, UnavailableError):
+    except TamperedError:
         raise SetupError(f"the keys in {store.keyring.folder} do not open this database") from None
     return store
 

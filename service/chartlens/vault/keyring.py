@@ -59,13 +59,16 @@ class Keyring:
         unfinished = self.folder / f".{uuid4()}"
         try:
             _write_new(unfinished, kind)
+            # A key that root made, and that the service could not read, would stop it.
+            os.chown(unfinished, self.folder.stat().st_uid, -1)
             (self.folder / f"{kind}-{version}.key").hardlink_to(unfinished)
-            unfinished.unlink()
             folder = os.open(self.folder, os.O_RDONLY)
             os.fsync(folder)
             os.close(folder)
         except OSError as error:
             raise SetupError(f"cannot add a key to {self.folder}: {error.strerror}") from None
+        finally:
+            unfinished.unlink(missing_ok=True)
 
     def files(self, kind: str) -> dict[int, Path]:
         return {int(p.stem.split("-")[1]): p for p in self.folder.glob(f"{kind}-[0-9]*.key")}
@@ -95,7 +98,8 @@ class Keyring:
 
     def unwrap(self, wrapped: bytes, key_id: UUID) -> bytes:
         if (key := self._named("storage", wrapped)) is None:
-            raise UnavailableError(f"key {key_id} names a storage key that is not in {self.folder}")
+            name = f"storage-{int.from_bytes(wrapped[:VERSION_BYTES])}.key"
+            raise UnavailableError(f"{self.folder} lacks the storage key {name}; copy it there")
         return key.decrypt(wrapped[VERSION_BYTES:], f"key {key_id}")
 
     def record_mac(self, leaf: bytes) -> bytes:
@@ -115,13 +119,14 @@ class Keyring:
         read = self._read
         if kind not in read:
             if not (paths := self.files(kind)):
-                raise SetupError(f"{self.folder} holds no {kind} key; restore the key folder")
+                raise SetupError(
+                    f"this user finds no {kind} key in {self.folder}; "
+                    "check who owns it, or restore the key folder"
+                )
             found = {}
             for version, path in sorted(paths.items()):
                 with suppress(FileNotFoundError):  # retired a moment ago
-                    if path.stat().st_mode & 0o007:
-                        raise SetupError(f"{path} is open to every user; run chmod 600 on it")
-                    found[version] = parse(path.read_bytes())
+                    found[version] = parse(_private_bytes(path))
             read[kind] = found
         versions: dict[int, T] = read[kind]
         return versions
@@ -130,6 +135,15 @@ class Keyring:
 def private_opener(path: str, flags: int) -> int:
     """For `open`: a file that it creates is readable by its owner alone."""
     return os.open(path, flags, 0o600)
+
+
+def _private_bytes(path: Path) -> bytes:
+    if path.stat().st_mode & 0o007:
+        raise SetupError(f"{path} is open to every user; run chmod 600 on it")
+    try:
+        return path.read_bytes()
+    except PermissionError:
+        raise SetupError(f"this user cannot read {path}; run chown on it") from None
 
 
 def _write_new(path: Path, kind: str) -> None:
