@@ -73,10 +73,9 @@ def work_through(
 def withheld(reader: "Reader", policy: "Policy") -> list[str]:
     """Why the policy's decider is not used, in sentences."""
     rules = reader.setup(policy).rules.values()
-    said = [
-        f"The model's own answers are released, with no correction: {reason}."
-        for reason in dict.fromkeys(rule.withheld for rule in rules if rule.withheld)
-    ]
+    said = []
+    if reasons := "; ".join(dict.fromkeys(rule.withheld for rule in rules if rule.withheld)):
+        said.append(f"The model's own answers are released, with no correction: {reasons}.")
     if not policy.max_tokens and any(rule.validation == "unvalidated" for rule in rules):
         said.append(
             f"Answers are unvalidated; a margin under {policy.review.margin:g} goes to review."

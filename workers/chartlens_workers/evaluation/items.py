@@ -93,7 +93,10 @@ def cases(items: Iterable[Item], policy: Policy) -> tuple[list[Case], dict[str, 
         if not item.text.strip():
             raise InputError(f"{item.place}: a labelled item has no text")
         if not (item.labels or item.true):
-            raise InputError('no note has labels; add a field such as "labels": {"asthma": "yes"}')
+            raise InputError(
+                'no note has labels; add a field such as "labels": {"asthma": "yes"}, '
+                "or put a label in place of each null"
+            )
         if policy.max_tokens and not item.true:
             raise InputError(f"{item.place}: the policy is free-form, and this has no reference")
         if not policy.max_tokens and not item.labels:
