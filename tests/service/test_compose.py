@@ -1,12 +1,13 @@
 """docker-compose.yml without Docker: its commands, settings and secrets, as local processes."""
 
+import shutil
 import subprocess
 from contextlib import ExitStack
 
 import yaml
 
 from tests.hospital import ROOT, Commands
-from tests.servers import free_port, redis_server
+from tests.servers import free_port, program, redis_server
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
 SERVICES = COMPOSE["services"]
@@ -18,6 +19,8 @@ def test_no_container_is_root_holds_a_password_or_has_a_way_out():
         assert service["user"] not in ("0", "root")
         assert service["networks"] == (["inside", "door"] if name == "api" else ["inside"])
         assert ("ports" in service) == (name == "api")
+        owns = any(own in str(service["secrets"]) for own in ("owner_url", "postgres_password"))
+        assert owns == (name in ("postgres", "migrate", "grant"))
         assert not [key for key in service.get("environment", ()) if key.endswith(("URL", "WORD"))]
 
 
@@ -26,6 +29,7 @@ def test_its_commands_screen_a_batch_over_tls(tmp_path, postgres, tiny_folder):
     subprocess.run([ROOT / "deploy/make-secrets", secrets], check=True)
     here = {
         "/run/secrets": secrets,
+        "/roles.sql": ROOT / "deploy/roles.sql",
         "/var/lib/chartlens": tmp_path,
         "/models/SmolLM3-3B": tiny_folder,
         "0.0.0.0": "127.0.0.1",
@@ -33,15 +37,24 @@ def test_its_commands_screen_a_batch_over_tls(tmp_path, postgres, tiny_folder):
     }
 
     def moved(text):
-        inside = next((start for start in here if text.startswith(start)), None)
-        return text.replace(inside, str(here[inside])) if inside else text
+        for inside, outside in here.items():
+            if inside in text:
+                return text.replace(inside, str(outside))
+        return text
 
     def container(name):
+        """It sees only its own secrets."""
+        service, own = SERVICES[name], tmp_path / name
+        own.mkdir()
+        for secret in service["secrets"]:
+            source, target = secret.values() if isinstance(secret, dict) else (secret, secret)
+            shutil.copy(secrets / source, own / target)
         settings = {
-            k.removeprefix("CHARTLENS_"): v for k, v in SERVICES[name]["environment"].items()
+            key.removeprefix("CHARTLENS_").lower(): moved(value)
+            for key, value in service["environment"].items()
         }
-        commands = Commands(tmp_path, **{key: moved(value) for key, value in settings.items()})
-        return commands, [moved(word) for word in SERVICES[name]["command"]]
+        commands = Commands(tmp_path, **settings | {"secrets_dir": own})
+        return commands, [moved(word) for word in service["command"]]
 
     with ExitStack() as stack:
         redis_port = stack.enter_context(
@@ -49,9 +62,15 @@ def test_its_commands_screen_a_batch_over_tls(tmp_path, postgres, tiny_folder):
         )
         url = secrets / "chartlens_redis_url"
         url.write_text(url.read_text().replace("redis:6379", f"127.0.0.1:{redis_port}"))
-        (secrets / "chartlens_database_url").write_text(postgres.new_database())
+        database = postgres.new_database()
+        for url in (secrets / f"{role}_url" for role in ("owner", "service", "worker")):
+            url.write_text(url.read_text().replace("postgres/chartlens", database.split("@")[1]))
         operator, migrate = container("migrate")
         assert operator.run(*migrate).stdout == operator.run(*migrate).stdout == ""
+        for _ in range(2):
+            granting = map(moved, SERVICES["grant"]["command"])
+            done = subprocess.run([program("psql"), database, *granting], capture_output=True)
+            assert (done.returncode, done.stderr) == (0, b"")
         token = operator.run("tokens", "create", "ehr", "--role", "submitter").stdout.strip()
         for name in ("api", "scheduler", "worker"):
             commands, command = container(name)

@@ -68,7 +68,8 @@ class Keyring:
         except OSError as error:
             raise SetupError(f"cannot add a key to {self.folder}: {error.strerror}") from None
         finally:
-            unfinished.unlink(missing_ok=True)
+            with suppress(OSError):
+                unfinished.unlink()
 
     def files(self, kind: str) -> dict[int, Path]:
         return {int(p.stem.split("-")[1]): p for p in self.folder.glob(f"{kind}-[0-9]*.key")}
