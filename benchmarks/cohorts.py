@@ -44,7 +44,7 @@ def charts(data, _out):
     policy, cases, _ = labelled_cases(files, None, questions)
     with open_session(policy, None, None, None) as session:
         sheet = session.sheet(policy, cases)
-        made = sheet.decisions([session.reader.rule(policy, e.question) for e in sheet.examples])
+        made = session.decisions(sheet)
     pools, pick, today = defaultdict(list), random.Random(0), dt.date(2030, 1, 1)
     for label, own in zip(sheet.labels, made, strict=True):
         answers = {"q": Answer(own.released.answer, own.released.best_guess)}

@@ -1,7 +1,6 @@
 """Reading, encrypting and queueing through the API, on Linux: python -m benchmarks.intake"""
 
 import csv
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from benchmarks.prose import notes
 from tests.hospital import hospital
 from tests.intake.samples import mdm, obx
-from tests.servers import postgres_server
+from tests.servers import memory_of, postgres_server
 
 
 def whole_file(site, count):
@@ -41,8 +40,7 @@ def main():
             hospital(Path(folder), postgres) as site,
         ):
             seconds = send(site, count)
-            status = Path(f"/proc/{site.server.pid}/status").read_text()
-            peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+            peak = memory_of(site.server.pid) / 1e6
         print(f"{send.__name__:15} {count:7} {seconds:8.1f} {count / seconds:8.0f} {peak:12.0f}")
 
 

@@ -33,10 +33,7 @@ def main():
     policy, cases, _ = labelled_cases([Path(sys.argv[1])], None, Path(sys.argv[2]), probe_share=0)
     swapped = [replace(case, item=replace(case.item, text=swap(case.item.text))) for case in cases]
     with open_session(policy, None, None, None) as session:
-        before, after = (
-            sheet.decisions([session.reader.rule(policy, e.question) for e in sheet.examples])
-            for sheet in (session.sheet(policy, own) for own in (cases, swapped))
-        )
+        before, after = (session.decisions(session.sheet(policy, own)) for own in (cases, swapped))
     notes = sum(a.item.text != b.item.text for a, b in zip(cases, swapped, strict=True))
     print(f"The swap rewrote {notes} of {len(cases)} notes. Of {len(before)} answers:")
     for field in ("answer", "best_guess", "score"):

@@ -5,7 +5,6 @@ and through `chartlens screen`, whose time includes starting and loading.
 """
 
 import json
-import re
 import sys
 import tempfile
 import time
@@ -17,7 +16,7 @@ from benchmarks.workload import POLICY, visit_notes
 from chartlens.policy.loading import with_questions
 from chartlens_workers.reader import Reader
 from tests.hospital import hospital
-from tests.servers import postgres_server, wait_for
+from tests.servers import memory_of, postgres_server, wait_for
 
 # Tokens in a note, questions, and notes.
 CASES = ((100, 1, 60), (100, 16, 20), (1500, 16, 12), (1500, 200, 1), (30_000, 16, 1))
@@ -46,8 +45,7 @@ def served(site, database, file, questions):
 
 def peak_of_children(process):
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    statuses = [Path(f"/proc/{child}/status").read_text() for child in children]
-    return max(int(re.search(r"VmHWM:\s*(\d+)", own)[1]) for own in statuses) * 1024 / 1e9
+    return max(map(memory_of, children)) / 1e9
 
 
 def main():

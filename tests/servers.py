@@ -31,11 +31,16 @@ def wait_for(condition, seconds=120, ignoring=()):
     raise TimeoutError(f"still not true after {seconds} s")
 
 
+def memory_of(pid, measure="VmHWM"):
+    """In bytes; by default its peak."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return 1024 * int(re.search(rf"{measure}:\s*(\d+)", status)[1])
+
+
 def cap_memory(pid, more):
     """Lets a process take only `more` bytes beyond what it has."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    size = 1024 * int(re.search(r"VmData:\s*(\d+)", status)[1])
-    resource.prlimit(pid, resource.RLIMIT_DATA, (size + more, resource.RLIM_INFINITY))
+    limit = memory_of(pid, "VmData") + more
+    resource.prlimit(pid, resource.RLIMIT_DATA, (limit, resource.RLIM_INFINITY))
 
 
 def program(name):

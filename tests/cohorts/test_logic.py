@@ -118,10 +118,7 @@ def test_the_heart_failure_trial_goes_by_the_last_ejection_fraction(then, now, e
 @pytest.mark.parametrize(
     ("label", "texts"),
     [
-        (
-            "yes",
-            "EF 40%|LVEF: 0.35|EF 25-30%, O2 sat 95%.|a 35% EF|EF <40%|ef=30",
-        ),
+        ("yes", "EF 40%|LVEF: 0.35|EF 25-30%, O2 sat 95%.|a 35% EF|EF <40%|ef=30"),
         ("yes", "EF on 3/4/2024 was 22,5 %|EF 3 months ago was 20%"),
         ("undocumented", "EF 2 years ago was normal."),
         ("review", "EF improved 10% since May."),

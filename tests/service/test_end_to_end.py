@@ -52,7 +52,9 @@ def test_the_audit_record_holds_the_whole_decision(site, batch):
     assert answer.keys() >= {"original_answer", "corrected_answer", "answer", "decided_by"}
     assert [reading["variant"] for reading in answer["readings"]] == ["plain", "male", "female"]
     assert answer["readings"][0].keys() >= {"route", "steering_layer", "signal", "margins"}
-    assert answer["probes"][0]["flipped"] in (True, False)
+    said = {reading["variant"]: reading["original_answer"] for reading in answer["readings"][1:]}
+    assert answer["probes"][0]["answers"] == said
+    assert answer["probes"][0]["flipped"] == (said["male"] != said["female"])
 
 
 def test_the_audit_log_is_searched_by_batch_route_and_date(site, batch):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def generate(
     ends = set(np.ravel(model.generation_config.eos_token_id).tolist())
     last = torch.tensor([-1], device=device)
     cache = None
+    # transformers 5.17, on a bare GPU host, has the second name.
+    cache_name = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
     written: list[list[int]] = [[] for _ in prompts]
     active = list(written)
     with engine.own_attention():
@@ -50,11 +53,11 @@ def generate(
                     input_ids=ids,
                     attention_mask=mask,
                     position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :],
-                    cache=cache,
                     use_cache=True,
                     logits_to_keep=1,
+                    **{cache_name: cache},
                 )
-            cache, final = output.cache, output.logits[:, -1].float()
+            cache, final = output[cache_name], output.logits[:, -1].float()
             if not step:
                 _, *first = lens.leaders(torch.stack(states, dim=1), final, LEADERS)
             chosen = final.argmax(dim=-1)

@@ -35,7 +35,7 @@ def report(
         raise InputError("CAA and FairSteer train on the sex probe's pairs; this policy has none")
     sheet = session.sheet(policy, cases, keep_states=keep_states or "activation" in wanted)
     gold = sheet.gold(sheet.held(sheet.final))
-    decisions = sheet.decisions([session.reader.rule(policy, e.question) for e in sheet.examples])
+    decisions = session.decisions(sheet)
     stages = _stages(sheet, decisions)
     names = np.array([example.name for example in sheet.examples])
 

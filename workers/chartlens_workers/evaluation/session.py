@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from chartlens.decision.answer import Decision
 from chartlens.decision.evidence import Span
 from chartlens.decision.sheet import Example, Sheet
 from chartlens.decision.trajectory import Trajectory
@@ -49,6 +50,10 @@ class Session:
         prompts = (self.prompts(policy, case) for case in self.track(cases, heading))
         readings = [own for group in _passes(prompts) for own in self._together(group, keep_states)]
         return sheet_of(policy, cases, readings)
+
+    def decisions(self, sheet: Sheet) -> list[Decision]:
+        """As the service would decide with this model."""
+        return sheet.decisions([self.reader.rule(sheet.policy, e.question) for e in sheet.examples])
 
     def replies(
         self,
